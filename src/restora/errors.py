@@ -1,0 +1,53 @@
+"""Errors that a caller can act on. Callers match on `code`, so the wording is free to improve."""
+
+import math
+
+
+class RestoraError(Exception):
+    code = "internal_error"
+    status = 500
+    retryable = False
+
+
+class InputError(RestoraError):
+    """Something is wrong with what was sent. The message starts with the field's name."""
+
+    code = "invalid_input"
+    status = 422
+
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(f"{field}: {cause}")
+
+
+class LimitError(InputError):
+    code = "limit_exceeded"
+    status = 413
+
+    def __init__(self, field: str, what: str, value: float, limit: int, setting: str) -> None:
+        super().__init__(field, f"{what} is {_show(value)}; the limit is {limit:,} (set by {setting}).")
+
+
+class NotFoundError(RestoraError):
+    code = "not_found"
+    status = 404
+
+
+class NoResultError(RestoraError):
+    code = "no_result"
+    status = 409
+
+
+class UnavailableError(RestoraError):
+    code = "unavailable"
+    status = 503
+    retryable = True
+
+
+class SetupError(RestoraError):
+    """The operator must change a setting or the installation."""
+
+    code = "setup_error"
+
+
+def _show(value: float) -> str:
+    return f"{math.ceil(value):,}" if value < 1e15 else f"{value:.3g}"

@@ -1,0 +1,42 @@
+"""Overlapping tiles whose weights sum to one everywhere, so that no seam shows."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: slice
+    columns: slice
+    down: Tensor
+    across: Tensor
+
+    @property
+    def weight(self) -> Tensor:
+        """(h, w): this tile's share of each of its pixels."""
+        return self.down[:, None] * self.across
+
+
+def tiles(height: int, width: int, core: int, halo: int) -> list[Tile]:
+    """Tiles of at most `core` pixels a side, each reaching `halo` further into its neighbours.
+
+    The outer half of a halo has no weight; the fade spans the inner halves on both sides.
+    """
+    spans = product(_spans(height, core, halo), _spans(width, core, halo))
+    return [Tile(rows, columns, down, across) for (rows, down), (columns, across) in spans]
+
+
+def _spans(side: int, core: int, halo: int) -> list[tuple[slice, Tensor]]:
+    count = max(math.ceil((side - 2 * halo) / core), 1)
+    cuts = [halo + (side - 2 * halo) * index // count for index in range(count + 1)]
+    spans = []
+    for index in range(count):
+        at = torch.arange(cuts[index] - halo, cuts[index + 1] + halo)
+        rising, falling = (((at + 0.5 - cut) / halo + 0.5).clamp(0, 1) for cut in cuts[index : index + 2])
+        weight = (rising if index else torch.ones(len(at))) - (falling if index < count - 1 else 0)
+        spans.append((slice(int(at[0]), int(at[-1]) + 1), weight))
+    return spans

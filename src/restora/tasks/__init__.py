@@ -1,0 +1,5 @@
+"""Every task, declared once. Routes, OpenAPI, validation and the worker all derive from `TASKS`."""
+
+from restora.tasks.deblur import DEBLUR
+
+TASKS = {task.name: task for task in (DEBLUR,)}

@@ -1,0 +1,95 @@
+"""The fields of `POST /v1/deblur`."""
+
+import math
+from itertools import product
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from restora.limits import Limits
+from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Strict, Task
+
+MAX_ROTATION = 0.25
+
+
+class MotionSpec(Strict):
+    """A turn about a centre and a shift, over the whole exposure, in the upright image."""
+
+    rotation: float = Field(0.0, description="Radians.")
+    center: tuple[float, float] | None = Field(None, description="x and y in pixels. By default, the middle.")
+    shift: tuple[float, float] = Field((0.0, 0.0), description="x and y in pixels.")
+    anchor: Annotated[Literal["middle", "start"], Keyword] = Field(
+        "middle", description="The moment of the exposure to restore."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            raise ValueError('this must be a JSON object, such as {"shift": [12, 5]}')
+        keyed = {key.strip().lower(): item for key, item in value.items()}
+        if len(keyed) < len(value):
+            raise ValueError("a key is there twice, in different letter case")
+        for key in keyed.keys() - cls.model_fields.keys():
+            raise ValueError(f"the key {key[:60]!r} is not one of {', '.join(cls.model_fields)}")
+        return keyed
+
+    @field_validator("rotation")
+    @classmethod
+    def _within_reach(cls, rotation: float) -> float:
+        if abs(rotation) > MAX_ROTATION:
+            raise ValueError(
+                f"{rotation:g} is past the limit of {MAX_ROTATION} radians; degrees must be converted"
+            )
+        return rotation
+
+    def center_in(self, width: int, height: int) -> tuple[float, float]:
+        return self.center or ((width - 1) / 2, (height - 1) / 2)
+
+    def longest_px(self, width: int, height: int) -> float:
+        """The fastest that a pixel moves, which it does in a corner, in pixels an exposure."""
+        (cx, cy), (dx, dy) = self.center_in(width, height), self.shift
+        start = 0.0 if self.anchor == "start" else -0.5
+        speeds = []
+        for x, y, moment in product((0, width - 1), (0, height - 1), (start, start + 1)):
+            cos, sin = (self.rotation * f(moment * self.rotation) for f in (math.cos, math.sin))
+            speeds.append(
+                math.hypot(dx - sin * (x - cx) - cos * (y - cy), dy + cos * (x - cx) - sin * (y - cy))
+            )
+        return max(speeds)
+
+
+class DeblurParams(ImageParams):
+    motion: Annotated[MotionSpec | None, FromJson] = Field(
+        None, description="How the picture moved during the exposure, as JSON text or a JSON file."
+    )
+    gamma: float = Field(
+        2.2, ge=1, le=3, description="Blur acts on value^gamma. Send 1 for data that is already linear."
+    )
+    refine: bool = Field(
+        True, description="Whether to correct the given motion where the photo contradicts it."
+    )
+
+    def check(self, width: int, height: int, limits: Limits) -> None:
+        if self.motion:
+            limits.enforce(
+                "max_blur_px", self.motion.longest_px(width, height), "motion", "the longest blur in pixels"
+            )
+
+
+DEBLUR = Task(
+    name="deblur",
+    summary="Remove motion blur from a photo",
+    files=(
+        FileField("image", "image", "The blurred photo."),
+        FileField(
+            "motion_field", "flow", "Each pixel's displacement: .npy (H, W, 2) or .flo.", same_size=True
+        ),
+        FileField("kernel", "kernel", "The blur as a grey image, with its origin at pixel (w // 2, h // 2)."),
+        REFERENCE,
+    ),
+    params=DeblurParams,
+    runner="restora.pipeline.deblur:RUNNER",
+    one_of=("motion", "motion_field", "kernel"),
+    example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
+)

@@ -1,0 +1,114 @@
+"""What a task's declaration consists of."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from restora.errors import InputError
+from restora.limits import Limits
+
+ImageFormat = Literal["png", "jpeg", "webp", "tiff"]
+FileKind = Literal["image", "kernel", "flow"]
+
+
+def _keyword(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _format(value: Any) -> Any:
+    word = _keyword(value)
+    return {"jpg": "jpeg", "tif": "tiff"}.get(word, word) if isinstance(word, str) else word
+
+
+def _json(value: Any) -> Any:
+    if not isinstance(value, str | bytes):
+        return value
+    try:
+        return json.loads(value.encode() if isinstance(value, str) else value)  # As bytes, it may have a BOM.
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"this is not valid JSON ({error})") from error
+
+
+Keyword = BeforeValidator(_keyword)  # For a choice among words, typed in any letter case.
+FromJson = BeforeValidator(_json)  # For a field that comes as JSON text or a JSON file.
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Params(Strict):
+    """A task's fields other than its files."""
+
+    def check(self, width: int, height: int, limits: Limits) -> None:
+        """Refuse values that do not suit an input of this size."""
+
+
+class ImageParams(Params):
+    """The fields of every task that returns an image."""
+
+    format: Annotated[ImageFormat | None, BeforeValidator(_format)] = Field(
+        None, description="The result's format. By default, that of the input."
+    )
+    quality: int | None = Field(None, ge=1, le=100, description="For JPEG and WebP results. By default, 95.")
+
+
+@dataclass(frozen=True)
+class FileField:
+    name: str
+    kind: FileKind
+    description: str
+    same_size: bool = False  # Whether it must be as large as the task's first file.
+
+
+REFERENCE = FileField(
+    "reference",
+    "image",
+    "The ideal result, of the input's size. It adds PSNR and SSIM, and never affects the result.",
+    same_size=True,
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    summary: str
+    files: tuple[FileField, ...]  # The first is required, and sets the size.
+    params: type[Params]
+    runner: (
+        str  # "module:name" of a `restora.pipeline.work.Runner`; a string, so that listing needs no torch.
+    )
+    one_of: tuple[str, ...] = ()  # Fields of which exactly one must be sent.
+    example: Mapping[str, Any] = field(default_factory=dict)
+
+    def parse(self, values: Mapping[str, str | bytes], files: Collection[str]) -> Params:
+        """Check a request's plain fields, given the names of the file fields that came with them."""
+        file_names = [file.name for file in self.files]
+        for name in values:
+            if name in file_names:
+                raise InputError(name, f"this must be a file, not text. With curl, write -F {name}=@FILE.")
+            if name not in self.params.model_fields:
+                known = ", ".join([*file_names, *self.params.model_fields])
+                raise InputError(name[:60], f"{self.name} has no such field. It takes {known}.")
+        if file_names[0] not in files:
+            raise InputError(file_names[0], "this file is missing. Send it as a multipart/form-data part.")
+        try:
+            params = self.params.model_validate(values)
+        except ValidationError as error:
+            raise _explain(error) from error
+        given = [name for name in self.one_of if name in files or getattr(params, name, None) is not None]
+        if self.one_of and len(given) != 1:
+            cause = (
+                "these exclude each other. Send only one." if given else "none of these was sent. Send one."
+            )
+            raise InputError(", ".join(given or self.one_of), cause)
+        return params
+
+
+def _explain(error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ")
+    return InputError(".".join(map(str, first["loc"]))[:60], f"{cause[0].lower()}{cause[1:]}.")

@@ -1,0 +1,31 @@
+"""From a trained module to an entry in a model store."""
+
+import copy
+import hashlib
+import io
+
+import torch
+from torch import nn
+
+from restora.model_store import ModelEntry, ModelStore, Recipe
+
+
+def export(
+    model: nn.Module, store: ModelStore, name: str, task: str, recipe: Recipe, data: list[str]
+) -> ModelEntry:
+    """Save `model` as TorchScript. Its version is the start of the file's digest."""
+    buffer = io.BytesIO()
+    torch.jit.save(torch.jit.script(copy.deepcopy(model).cpu().eval()), buffer)
+    digest = hashlib.sha256(buffer.getvalue()).hexdigest()
+    entry = ModelEntry(
+        name=name,
+        task=task,
+        version=digest[:12],
+        file=f"{name}.pt",
+        sha256=digest,
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        recipe=recipe,
+        data=data,
+    )
+    store.add(entry, buffer.getvalue())
+    return entry

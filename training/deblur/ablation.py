@@ -1,0 +1,118 @@
+"""Train our solver and the paper's U-Net, with and without motion, for the same time, and compare them."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from restora.model_store import ModelStore
+from restora.restore.deblur.frame import deblur
+from restora.restore.deblur.motion import RigidMotion
+from restora.restore.deblur.noise import noise_bands
+from restora.restore.metrics import psnr, ssim
+from restora.restore.models import load_model
+from restora.tasks.deblur import MotionSpec
+from restora.train.loop import train
+from training.deblur.cases import (
+    CELLS,
+    HEIGHT,
+    MARGIN,
+    WIDTH,
+    blur_exactly,
+    paper_cases,
+    paper_motion,
+    to_bytes,
+)
+from training.deblur.fit import RATE, fit_solver
+from training.deblur.plain_unet import PlainUNet
+from training.photos import Photos
+from training.recipe import parser_for, set_up
+
+CROP, CROP_MARGIN, BATCH = 96, 48, 4
+
+
+def displacements(motion: MotionSpec, width: int, height: int) -> Tensor:
+    """(2, H, W): where each pixel's path ends."""
+    y, x = np.indices((height, width))
+    arms = x + 1j * y - complex(*motion.center_in(width, height))
+    moves = np.expm1(1j * motion.rotation) * arms + complex(*motion.shift)
+    return torch.from_numpy(np.stack([moves.real, moves.imag])).float()
+
+
+def planes(pixels: np.ndarray) -> Tensor:
+    return torch.from_numpy(pixels).permute(2, 0, 1) / 255
+
+
+def unet_loss(unet: PlainUNet, photos: Photos, device: torch.device, rng: np.random.Generator) -> Tensor:
+    """The paper's loss, on crops of frames with the paper's blur."""
+    samples = []
+    for _ in range(BATCH):
+        scene, motion = (
+            photos.crop(CROP + 2 * CROP_MARGIN, rng),
+            paper_motion(int(rng.integers(len(CELLS))), rng),
+        )
+        x, y = motion.center_in(WIDTH, HEIGHT)
+        motion = motion.model_copy(
+            update={"center": (x - rng.uniform(0, WIDTH - CROP), y - rng.uniform(0, HEIGHT - CROP))}
+        )
+        blurred, sharp = (
+            blur_exactly(scene, motion, CROP_MARGIN),
+            scene[CROP_MARGIN:-CROP_MARGIN, CROP_MARGIN:-CROP_MARGIN],
+        )
+        samples.append(
+            (planes(to_bytes(blurred)), displacements(motion, CROP, CROP), planes(to_bytes(sharp)))
+        )
+    images, fields, targets = (torch.stack(part).to(device) for part in zip(*samples, strict=True))
+    return torch.nn.functional.mse_loss(unet(images, fields), targets)
+
+
+def by_unet(unet: PlainUNet, image: Tensor, motion: MotionSpec) -> Tensor:
+    restored: Tensor = unet(image[None], displacements(motion, WIDTH, HEIGHT)[None].to(image.device))
+    return restored[0]
+
+
+def by_solver(network: Any, image: Tensor, motion: MotionSpec) -> Tensor:
+    rigid = RigidMotion(motion.rotation, motion.center_in(WIDTH, HEIGHT), motion.shift, start=0.0)
+    return deblur(network, image, rigid, noise_bands(image), gamma=1.0).image
+
+
+def main() -> None:
+    parser = parser_for("training.deblur.ablation", __doc__, minutes=10)
+    parser.add_argument("photos", type=Path, help="a folder of sharp photos to train on")
+    parser.add_argument("tests", type=Path, help="a folder of other sharp photos, at least 624 by 496")
+    args = parser.parse_args()
+    device, photos = set_up(args), Photos(args.photos)
+
+    methods: dict[str, Callable[[Tensor, MotionSpec], Tensor]] = {
+        "Blurred input": lambda image, motion: image
+    }
+    for name, with_motion in (("U-Net without motion", False), ("U-Net with motion", True)):
+        unet = PlainUNet(with_motion).to(device)
+        checkpoint = args.checkpoints / f"deblur-unet-{5 if with_motion else 3}.pt"
+        train(unet, partial(unet_loss, unet, photos, device), checkpoint, args.minutes, args.seed, RATE)
+        methods[name] = partial(by_unet, unet)
+    solver, _ = fit_solver(photos, args.checkpoints / "deblur-short.pt", args.minutes, args.seed, device)
+    methods["Our solver"] = partial(by_solver, solver)
+    methods["Our solver, as served"] = partial(by_solver, load_model(ModelStore(), "deblur", device).network)
+
+    pairs = [
+        (case, to_bytes(blur_exactly(case.scene, case.motion, MARGIN))) for case in paper_cases(args.tests)
+    ]
+    print("| Method | PSNR, dB | SSIM |\n| --- | --- | --- |")
+    for name, method in methods.items():
+        scores = []
+        for case, blurred in pairs:
+            with torch.inference_mode():
+                restored = to_bytes(
+                    method(planes(blurred).to(device), case.motion).permute(1, 2, 0).cpu().numpy()
+                )
+            scores.append((psnr(restored, case.sharp), ssim(restored, case.sharp)))
+        print("| {} | {:.2f} | {:.3f} |".format(name, *np.mean(scores, 0)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Sharp training photos, and random crops of them."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp"}
+SCALES = (1.0, 0.75, 0.5)  # Reduced copies are sharper, and free of their source's compression.
+MIN_SIDE = 192
+CREDITS = [  # Of the photos that the bundled models were trained on.
+    "CID22 (Cloudinary), CC BY-SA 4.0",
+    "CLIC 2025 (Unsplash photographers), Unsplash License",
+    "GB82 (Gianni Rosato), CC0",
+]
+
+
+def read_folder(folder: Path) -> dict[Path, np.ndarray]:
+    """Every image under `folder`, as 8-bit RGB, in the order of their names."""
+    images = {}
+    for path in sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES):
+        image = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+        if image is None:
+            raise SystemExit(f"{path} is not a readable image.")
+        images[path] = image
+    if not images:
+        raise SystemExit(f"{folder} holds no images.")
+    return images
+
+
+class Photos:
+    def __init__(self, folder: Path) -> None:
+        self.images: list[np.ndarray] = []
+        for image in read_folder(folder).values():
+            copies = (cv2.resize(image, None, fx=s, fy=s, interpolation=cv2.INTER_AREA) for s in SCALES)
+            self.images += [copy for copy in copies if min(copy.shape[:2]) >= MIN_SIDE]
+        if not self.images:
+            raise SystemExit(f"{folder} holds no image of at least {MIN_SIDE} pixels a side.")
+        sides = np.array([image.size for image in self.images]) ** 0.5
+        self.chances = sides / sides.sum()
+
+    def crop(self, side: int, rng: np.random.Generator) -> np.ndarray:
+        """A (side, side, 3) crop in [0, 1], turned and mirrored at random. Empty ones are rarer."""
+        for _ in range(3):
+            image = self.images[rng.choice(len(self.images), p=self.chances)]
+            top, left = (rng.integers(extent - side + 1) for extent in image.shape[:2])
+            crop = image[top : top + side, left : left + side]
+            if np.abs(np.diff(crop[::4, ::4, 1].astype(np.float32))).mean() > rng.uniform(0, 7):
+                break
+        crop = np.rot90(crop[:, :: rng.choice([-1, 1])], rng.integers(4))
+        return np.ascontiguousarray(crop, np.float32) / 255
