@@ -1,0 +1,83 @@
+"""Every error as an RFC 9457 problem document."""
+
+import errno
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from restora.errors import InputError, LimitError, RestoraError, UnavailableError
+from restora.service.record import JobRecord
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str
+    job: str | None = None
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    status: {"description": description, "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    for status, description in (
+        ("4XX", "The request is wrong; `detail` says how."),
+        ("5XX", "The service failed."),
+    )
+}
+
+
+def problem(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None, job: str | None = None
+) -> JSONResponse:
+    body = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail.encode(errors="replace").decode(),
+        code=code,
+        job=job,
+    )
+    retry = {"Retry-After": "5"} if status in (503, 507) else {}
+    return JSONResponse(body.model_dump(exclude_none=True), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def failed_job(job: JobRecord) -> JSONResponse:
+    assert job.ending.error
+    status = {kind.code: kind.status for kind in (InputError, LimitError)}.get(job.ending.error.code, 500)
+    return problem(status, job.ending.error.code, job.ending.error.message, job=job.id)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (RestoraError, HTTPException, RedisError, ClientDisconnect, OSError, Exception):
+        app.add_exception_handler(kind, _explain)
+
+
+async def _explain(request: Request, error: Exception) -> JSONResponse:
+    match error:
+        case RestoraError():
+            return problem(error.status, error.code, str(error))
+        case HTTPException():
+            return problem(
+                error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers
+            )
+        case ClientDisconnect():
+            return problem(400, "bad_request", "The upload broke off.")
+        case RedisError():
+            log.warning("Redis does not answer: %s", error)
+            return problem(503, UnavailableError.code, "The job store does not answer. Try again shortly.")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem(507, "disk_full", "The service's disk is full. Try again later.")
+    log.error("%s %r failed", request.method, request.url.path, exc_info=error)
+    return problem(500, RestoraError.code, "The service failed. Its log has more.")

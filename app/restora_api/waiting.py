@@ -1,0 +1,62 @@
+"""Waking the clients that wait for a job, through one subscription for them all."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from contextlib import suppress
+
+from fastapi.concurrency import run_in_threadpool
+from redis import RedisError
+from redis.asyncio import Redis
+
+from restora.service.jobs import FINISHED_CHANNEL, Jobs
+from restora.service.record import JobRecord
+
+log = logging.getLogger(__name__)
+
+RECHECK_S = 1.0  # A notice is lost if it comes while the subscription is down.
+
+
+class Waiting:
+    def __init__(self, jobs: Jobs, redis_url: str) -> None:
+        self.jobs, self.redis_url = jobs, redis_url
+        self.waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self.closing = False  # Set on shutdown, so that waiters get their job's id and not a cut line.
+
+    async def listen(self) -> None:
+        while True:
+            try:
+                async with (
+                    Redis.from_url(self.redis_url, decode_responses=True) as redis,
+                    redis.pubsub() as notices,
+                ):
+                    await notices.subscribe(FINISHED_CHANNEL)
+                    while True:
+                        if notice := await notices.get_message(
+                            ignore_subscribe_messages=True, timeout=RECHECK_S
+                        ):
+                            for waiter in self.waiters.get(notice["data"], ()):
+                                waiter.set()
+            except (RedisError, OSError) as error:
+                log.warning("Redis does not answer: %s", error)
+                await asyncio.sleep(RECHECK_S)
+
+    async def until_finished(self, job: JobRecord, seconds: float) -> JobRecord:
+        """The job as it stands when it ends or the time is up."""
+        clock, woken = asyncio.get_running_loop().time, asyncio.Event()
+        deadline = clock() + seconds
+        self.waiters[job.id].add(woken)
+        try:
+            while seconds and not job.finished:
+                with suppress(RedisError):  # The job is on record: an outage must not hide its id.
+                    job = await run_in_threadpool(self.jobs.get, job.id) or job
+                if job.finished or self.closing or clock() >= deadline:
+                    break
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), min(RECHECK_S, deadline - clock()))
+                woken.clear()
+            return job
+        finally:
+            self.waiters[job.id].discard(woken)
+            if not self.waiters[job.id]:
+                del self.waiters[job.id]

@@ -1,0 +1,97 @@
+"""The `restora` command. Each subcommand imports its own part, so the bare package can show help."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from restora.errors import SetupError
+from restora.model_store import ModelStore
+from restora.tasks import TASKS
+
+SETUP_EXIT = 2
+
+cli = typer.Typer(
+    help="Restora repairs what cameras get wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
+Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
+DataDir = Annotated[Path | None, typer.Option(help="Where jobs and their files are kept.")]
+
+
+@cli.command()
+def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
+    """Run the API, a worker and, unless RESTORA_REDIS_URL is set, a broker."""
+    with _extra("all"):
+        from restora.cli.supervisor import supervise
+        from restora.service.settings import load_settings
+
+        supervise(load_settings(host=host, port=port, data_dir=data_dir))
+
+
+@cli.command()
+def api(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
+    """Run the API alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
+    with _extra("api"):
+        from restora.service.settings import load_settings
+        from restora_api import server
+    server.serve(load_settings(host=host, port=port, data_dir=data_dir))
+
+
+@cli.command()
+def worker(
+    tasks: Annotated[str, typer.Option(help="The tasks to take, with commas between.")] = ",".join(TASKS),
+    device: Annotated[
+        str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run one worker alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
+    with _extra("worker"):
+        from restora.service.settings import load_settings
+        from restora_worker.worker import Worker
+    names = [name.strip().lower() for name in tasks.split(",")]
+    Worker(load_settings(device=device, data_dir=data_dir), names).serve()
+
+
+@cli.command()
+def models(
+    model_dir: Annotated[
+        Path | None, typer.Option(envvar="RESTORA_MODEL_DIR", help="Another model store.")
+    ] = None,
+) -> None:
+    """List the model store, and check each file's digest."""
+    store = ModelStore(model_dir)
+    for entry in store.entries():
+        store.read(entry)
+        print(f"{entry.name}  version {entry.version}  {entry.parameters:,} parameters  digest ok")
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for chatty in ("celery", "pyvips"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    try:
+        cli()
+    except SetupError as error:
+        print(f"restora: {error}", file=sys.stderr)
+        sys.exit(SETUP_EXIT)
+
+
+@contextmanager
+def _extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"This command needs the [{name}] extra, as {error.name} is missing. "
+            f"In Restora's folder, run: pip install '.[{name}]'"
+        ) from error

@@ -1,0 +1,162 @@
+"""`restora serve`: start the parts as processes, keep them up, and stop them in order."""
+
+import ctypes
+import importlib.util
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from redis import RedisError
+
+from restora.cli.broker import embedded_broker
+from restora.errors import SetupError
+from restora.service import presence
+from restora.service.jobs import connect
+from restora.service.settings import Settings
+from restora_api.guard import check_bind
+
+log = logging.getLogger(__name__)
+
+STOP_GRACE_S = 20
+REDIS_PATIENCE_S = 60
+RESTART_PAUSE_S = 1
+PR_SET_PDEATHSIG = 1
+
+
+class Stop(BaseException):
+    """A signal asked the service to stop."""
+
+
+class Part:
+    def __init__(
+        self, name: str, command: list[str], env: dict[str, str], keep_open: tuple[int, ...] = ()
+    ) -> None:
+        self.name = name
+        # In its own session, a part misses the terminal's Ctrl-C, and stops when its turn comes.
+        self.launch = lambda: subprocess.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            pass_fds=keep_open,
+            start_new_session=True,
+            preexec_fn=_end_with_parent,
+        )
+        self.process = self.launch()
+
+    def revive(self) -> None:
+        if self.process.poll() is not None:
+            log.warning(
+                "The %s ended with status %d and is started again", self.name, self.process.returncode
+            )
+            self.process = self.launch()
+
+
+def supervise(settings: Settings) -> None:
+    check_bind(settings)
+    _check_port(settings)
+    if not importlib.util.find_spec("torch"):
+        raise ModuleNotFoundError(name="torch")
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _raise_stop)
+    try:
+        with ExitStack() as stack:
+            _run(settings, stack)
+    except Stop:
+        log.info("Restora has stopped")
+
+
+def _run(settings: Settings, stack: ExitStack) -> None:
+    brokers: list[Part] = []
+    others: list[Part] = []
+    url = settings.redis_url
+    if not url:
+        broker = stack.enter_context(embedded_broker(settings.data_dir))
+        stack.callback(_stop, brokers)  # Last, so that a worker can still hand its job back.
+        brokers.append(Part("broker", broker.command, dict(os.environ), (broker.lock,)))
+        url = broker.url
+    stack.callback(_stop, others)
+    redis = connect(url)
+    _await(lambda: bool(redis.ping()), brokers, REDIS_PATIENCE_S, "Redis")
+
+    shared = {"redis_url": url, "host": settings.host, "port": settings.port, "data_dir": settings.data_dir}
+    if settings.workers > 1 and not settings.threads:
+        shared["threads"] = max((os.cpu_count() or 1) // settings.workers, 1)
+    env = os.environ | {f"RESTORA_{name.upper()}": str(value) for name, value in shared.items()}
+    known = presence.alive(redis)
+    for name in ["api", *["worker"] * settings.workers]:
+        others.append(Part(name, [sys.executable, "-P", "-m", "restora", name], env))
+
+    def ready() -> bool:
+        socket.create_connection((settings.host, settings.port), timeout=1).close()
+        return any(worker not in known for worker in presence.alive(redis))
+
+    _await(ready, brokers + others, float("inf"), "The service")
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    log.info(
+        "Restora is ready at http://%s:%d (see /docs); its data is in %s",
+        host,
+        settings.port,
+        settings.data_dir,
+    )
+    while True:
+        time.sleep(RESTART_PAUSE_S)
+        for part in brokers + others:
+            part.revive()
+
+
+def _await(ready: Callable[[], bool], parts: list[Part], patience_s: float, what: str) -> None:
+    deadline = time.monotonic() + patience_s
+    while True:
+        for part in parts:
+            if part.process.poll() is not None:
+                where = "in broker/log in the data folder" if part.name == "broker" else "above"
+                raise SetupError(f"The {part.name} failed to start; its message is {where}.")
+        try:
+            if ready():
+                return
+        except (RedisError, OSError) as error:
+            if time.monotonic() > deadline:
+                raise SetupError(f"{what} does not answer: {error}") from error
+        time.sleep(0.05)
+
+
+def _stop(parts: list[Part]) -> None:
+    for part in parts:
+        part.process.terminate()
+    for part in parts:
+        try:
+            part.process.wait(STOP_GRACE_S)
+        except subprocess.TimeoutExpired:
+            part.process.kill()
+            part.process.wait()
+
+
+def _check_port(settings: Settings) -> None:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        socket.create_server((settings.host, settings.port), family=family).close()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Pass --port."
+        ) from error
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _raise_stop(*_: object) -> None:
+    for number in _STOP_SIGNALS:  # A second Ctrl-C must not cut the orderly stop short.
+        signal.signal(number, signal.SIG_IGN)
+    raise Stop
+
+
+def _end_with_parent() -> None:
+    """On Linux, a part gets SIGTERM even if the supervisor is killed outright."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,0 +1,1 @@
+"""Image and motion files, in and out."""

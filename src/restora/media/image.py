@@ -1,0 +1,151 @@
+"""Image files. A picture leaves as it came: upright, with its depth, alpha, profile and capture data."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyvips
+from PIL import ExifTags, Image
+
+from restora.errors import InputError
+from restora.limits import Limits
+from restora.tasks.task import ImageFormat
+
+# The decoders that may run, and the format in which their pictures go back.
+LOADERS: dict[str, ImageFormat | None] = {
+    "Jpeg": "jpeg",
+    "Png": "png",
+    "Webp": "webp",
+    "Tiff": "tiff",
+    "Heif": None,
+}
+READABLE = "JPEG, PNG, WebP, TIFF or AVIF"
+MAX_SIDE = {"jpeg": 65_500, "webp": 16_383}
+DEFAULT_QUALITY = 95
+
+pyvips.operation_block_set("VipsForeignLoad", True)
+for _loader in LOADERS:
+    pyvips.operation_block_set(f"VipsForeignLoad{_loader}", False)
+pyvips.cache_set_max(0)  # No file is read twice, so a cache would only hold memory.
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray  # (H, W, 1 or 3), uint8 or uint16.
+    alpha: np.ndarray | None = None  # (H, W, 1), of the same type.
+    format: ImageFormat = "png"  # How it goes back unless asked otherwise.
+    lossless: bool = False  # For WebP, which may be either.
+    profile: bytes | None = None
+    exif: bytes | None = None
+    notes: tuple[str, ...] = ()  # What reading converted or left out.
+
+    @property
+    def white(self) -> int:
+        return int(np.iinfo(self.pixels.dtype).max)
+
+
+def image_size(path: Path, field: str, limits: Limits) -> tuple[int, int]:
+    """The upright width and height, from the header alone."""
+    image = _open(path, field, limits)
+    sideways = _tag(image, "orientation") in (5, 6, 7, 8)
+    return (image.height, image.width) if sideways else (image.width, image.height)
+
+
+def read_image(path: Path, field: str, limits: Limits) -> Picture:
+    source = _open(path, field, limits)
+    image, notes = source, []
+    profile = _tag(source, "icc-profile-data")
+    try:
+        if image.interpretation not in ("srgb", "rgb16", "b-w", "grey16"):
+            notes.append(f"{field} was converted from {image.interpretation.upper()} to sRGB.")
+            image, profile = image.colourspace("srgb"), None
+        # Decode in one pass first: turning a picture reads it out of order.
+        pixels = image.copy_memory().autorot().numpy()
+    except pyvips.Error as error:
+        raise InputError(field, "the file is truncated or damaged. Send the whole file again.") from error
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    colours = 3 if pixels.shape[2] >= 3 else 1
+    alpha = pixels[..., colours : colours + 1] if pixels.shape[2] > colours else None
+
+    if (_tag(source, "n-pages") or 1) > 1:
+        notes.append(f"{field} holds several pictures; only the first was used.")
+    loader = source.get("vips-loader").partition("load")[0].title()
+    native = LOADERS[loader] or ("png" if alpha is not None or pixels.dtype != np.uint8 else "jpeg")
+    lossless = native == "webp" and b"VP8L" in path.read_bytes()
+    exif = _capture_data(_tag(source, "exif-data"))
+    return Picture(pixels[..., :colours], alpha, native, lossless, profile, exif, tuple(notes))
+
+
+def check_fits(format: ImageFormat, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE.get(format, max(width, height)):
+        raise InputError("format", f"{format} holds at most {MAX_SIDE[format]:,} pixels a side. Ask for png.")
+
+
+def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int | None = None) -> list[str]:
+    """Save `picture`, and return a note for each thing that the format could not hold."""
+    check_fits(format, picture.pixels.shape[1], picture.pixels.shape[0])
+    notes = []
+    bands = picture.pixels if picture.alpha is None else np.dstack([picture.pixels, picture.alpha])
+    if picture.white > 255 and format in ("jpeg", "webp"):
+        notes.append(f"The result was reduced to 8 bits: {format} holds no more.")
+        bands = (bands / np.float32(257)).round().astype(np.uint8)
+    grey = picture.pixels.shape[2] == 1
+    spaces = ("b-w", "srgb") if bands.dtype == np.uint8 else ("grey16", "rgb16")
+    image = pyvips.Image.new_from_array(bands, interpretation=spaces[not grey])
+    if picture.alpha is not None and format == "jpeg":
+        notes.append("The result was laid on white: jpeg holds no transparency.")
+        image = image.flatten(background=255)
+    image = image.copy()
+    for name, blob in (("icc-profile-data", picture.profile), ("exif-data", picture.exif)):
+        if blob:
+            image.set_type(pyvips.GValue.blob_type, name, blob)
+    if quality is not None and format in ("png", "tiff"):
+        notes.append(f"quality was not used: {format} is lossless.")
+    options: dict[str, Any] = {
+        "jpeg": {"Q": quality or DEFAULT_QUALITY},
+        "webp": {"Q": quality or DEFAULT_QUALITY, "lossless": picture.lossless and quality is None},
+        "png": {"compression": 3, "filter": "paeth"},
+        "tiff": {"compression": "deflate"},
+    }[format]
+    keep = "icc|exif" if picture.exif else "icc"
+    image.write_to_target(pyvips.Target.new_to_file(str(path)), f".{format}", keep=keep, **options)
+    return notes
+
+
+def _open(path: Path, field: str, limits: Limits) -> Any:
+    try:
+        source = pyvips.Source.new_from_file(str(path))
+        image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="truncated")
+    except pyvips.Error as error:
+        raise InputError(
+            field, f"this is not an image, or its header is damaged. Send {READABLE}."
+        ) from error
+    if _tag(image, "heif-compression") not in (None, "av1"):
+        raise InputError(field, f"HEIC cannot be read. Send {READABLE}.")
+    if image.format not in ("uchar", "ushort"):
+        raise InputError(
+            field, f"its samples are of type {image.format}. Send 8 or 16 unsigned bits a sample."
+        )
+    limits.enforce("max_pixels", image.width * image.height, field, "the pixel count")
+    return image
+
+
+def _tag(image: Any, name: str) -> Any:
+    return image.get(name) if image.get_typeof(name) else None
+
+
+def _capture_data(blob: bytes | None) -> bytes | None:
+    """EXIF less the location, the maker's note (which may repeat it), the orientation and the thumbnail."""
+    if not blob:
+        return None
+    try:
+        exif = Image.Exif()
+        exif.load(blob)
+        exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
+        for tag in (ExifTags.IFD.GPSInfo, ExifTags.Base.Orientation, ExifTags.Base.XMLPacket):
+            exif.pop(tag, None)
+        return exif.tobytes()
+    except (SyntaxError, ValueError, TypeError, OSError, struct.error):
+        return None  # Broken tags are no reason to refuse a sound picture.

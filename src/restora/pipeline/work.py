@@ -1,0 +1,49 @@
+"""What a task's runner is given, and what it gives back."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from restora.limits import Limits
+from restora.restore.models import Model
+from restora.tasks.task import Params, Task
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True)
+class Work(Generic[P]):
+    params: P
+    files: Mapping[str, Path]  # Their headers have passed `check_headers`.
+    model: Model
+    limits: Limits
+    folder: Path  # For the files that come out.
+    progress: Callable[[float], None]  # Takes the share done. It may raise, to stop the work.
+
+
+@dataclass(frozen=True)
+class Product:
+    path: Path
+    media_type: str
+
+
+@dataclass
+class Outcome:
+    result: Product
+    artifacts: dict[str, Product] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    output: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Runner:
+    run: Callable[[Work[Any]], Outcome]
+    warm_up: Callable[[Model], None]
+
+
+def runner_of(task: Task) -> Runner:
+    runner: Runner = pkgutil.resolve_name(task.runner)
+    return runner

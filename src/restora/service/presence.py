@@ -1,0 +1,32 @@
+"""Which warmed-up workers are alive."""
+
+from typing import cast
+
+from pydantic import BaseModel
+from redis import Redis
+
+from restora.service.jobs import LEASE_S, now
+from restora.service.record import ModelUsed
+
+WORKERS = "restora:workers"  # Workers as JSON, scored by when they count as gone.
+
+
+class WorkerInfo(BaseModel):
+    id: str
+    models: list[ModelUsed]
+
+
+def report(redis: Redis, worker: WorkerInfo) -> None:
+    time = now(redis)
+    redis.pipeline().zremrangebyscore(WORKERS, "-inf", time).zadd(
+        WORKERS, {worker.model_dump_json(): time + LEASE_S}
+    ).execute()
+
+
+def withdraw(redis: Redis, worker: WorkerInfo) -> None:
+    redis.zrem(WORKERS, worker.model_dump_json())
+
+
+def alive(redis: Redis) -> list[WorkerInfo]:
+    found = cast(list[str], redis.zrangebyscore(WORKERS, now(redis), "+inf"))
+    return [WorkerInfo.model_validate_json(worker) for worker in found]

@@ -1,0 +1,46 @@
+"""The Celery queue. A message only names a job, so one that is lost or repeated does no harm."""
+
+import ssl
+from urllib.parse import urlsplit
+
+from celery import Celery
+
+from restora.service.jobs import TIMEOUT_S
+
+RUN_JOB = "restora.run_job"
+
+
+def queue_name(task: str) -> str:
+    return f"restora.{task}"
+
+
+def celery_app(redis_url: str) -> Celery:
+    app = Celery("restora", broker=_broker_url(redis_url), set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=True,  # With a prefetch of one, a busy worker then holds no second job.
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": TIMEOUT_S, "socket_timeout": TIMEOUT_S},
+        task_publish_retry_policy={"max_retries": 1},
+    )
+    if redis_url.startswith("rediss:"):  # Kombu, unlike redis-py, checks no certificate by default.
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+    return app
+
+
+def announce(app: Celery, task: str, job_id: str) -> None:
+    app.send_task(RUN_JOB, (task, job_id), queue=queue_name(task))
+
+
+def _broker_url(redis_url: str) -> str:
+    """Kombu spells a Unix socket and its database in its own way."""
+    parts = urlsplit(redis_url)
+    if parts.scheme != "unix":
+        return redis_url
+    return f"redis+socket://{parts.netloc}{parts.path}?{parts.query.replace('db=', 'virtual_host=')}".rstrip(
+        "?"
+    )

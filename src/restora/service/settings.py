@@ -1,0 +1,51 @@
+"""Every setting. Each is the environment variable `RESTORA_` plus its name in capitals."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from restora.errors import SetupError
+from restora.limits import Limits
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="RESTORA_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    api_keys: Annotated[list[SecretStr], NoDecode] = []
+    max_wait_s: PositiveInt = 300
+    data_dir: Path = Field(default_factory=lambda: user_data_path("restora"))
+    redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://")
+    storage_url: str | None = None
+    model_dir: Path | None = None
+    device: str = "auto"
+    workers: PositiveInt = 1
+    threads: PositiveInt | None = None
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split(cls, keys: Any) -> Any:
+        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
+
+    @field_validator("data_dir", "model_dir")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    def required_redis_url(self) -> str:
+        if not self.redis_url:
+            raise SetupError("Set RESTORA_REDIS_URL, or run `restora serve`, which brings its own broker.")
+        return self.redis_url
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The environment's settings, overridden by the command-line `flags` that are not None."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        faults = (f"RESTORA_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise SetupError(" ".join(faults)) from None  # The cause would print the value, which may be secret.
