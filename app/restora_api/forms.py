@@ -11,7 +11,7 @@ MAX_TEXT_BYTES = 1 << 20  # What Starlette allows a text part.
 
 
 def read_form(task: Task, form: FormData) -> tuple[Params, dict[str, BinaryIO]]:
-    """The checked fields and the uploads. Blank parts, which HTML forms send for unset fields, are skipped."""
+    """The checked fields and the uploads. HTML forms send unset fields blank, so those are skipped."""
     file_names = {field.name for field in task.files}
     values: dict[str, str | bytes] = {}
     uploads: dict[str, BinaryIO] = {}

@@ -25,11 +25,18 @@ def log_error(estimate: Tensor, batch: Batch) -> Tensor:
     return torch.log(squared.mean((1, 2, 3)) / batch.seen.inside.mean((1, 2, 3)) + 3e-5).mean()
 
 
+def log_blemish(estimate: Tensor, batch: Batch) -> Tensor:
+    """Like `log_error`, for what the eye minds more than PSNR does: faint ripples and coloured blotches."""
+    error = (estimate.clamp(max=1) - batch.sharp.clamp(max=1)) * batch.seen.inside
+    size = error.abs() + (error - error.mean(1, keepdim=True)).abs()
+    return 2 * torch.log(size.mean((1, 2, 3)) + 2e-3).mean()
+
+
 def solver_loss(network: DeblurNetwork, batch: Batch, rounds: int) -> Tensor:
     *early, last = solve(network, batch.seen, Effort(rounds, rounds))
     noise_error = torch.log(network.noise(batch.seen.bands, batch.seen.length) / batch.noise).abs().mean()
     return (
-        log_error(last, batch)
+        (log_error(last, batch) + log_blemish(last, batch)) / 2
         + 0.05 * sum(log_error(estimate, batch) for estimate in early)
         + 0.2 * noise_error
     )

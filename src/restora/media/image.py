@@ -62,10 +62,10 @@ def read_image(path: Path, field: str, limits: Limits) -> Picture:
             notes.append(f"{field} was converted from {image.interpretation.upper()} to sRGB.")
             image, profile = image.colourspace("srgb"), None
         # Decode in one pass first: turning a picture reads it out of order.
-        pixels = image.copy_memory().autorot().numpy()
+        image = image.copy_memory().autorot()
+        pixels = image.numpy().reshape(image.height, image.width, image.bands)
     except pyvips.Error as error:
         raise InputError(field, "the file is truncated or damaged. Send the whole file again.") from error
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
     colours = 3 if pixels.shape[2] >= 3 else 1
     alpha = pixels[..., colours : colours + 1] if pixels.shape[2] > colours else None
 
@@ -117,7 +117,7 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
 def _open(path: Path, field: str, limits: Limits) -> Any:
     try:
         source = pyvips.Source.new_from_file(str(path))
-        image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="truncated")
+        image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="error")
     except pyvips.Error as error:
         raise InputError(
             field, f"this is not an image, or its header is damaged. Send {READABLE}."

@@ -72,7 +72,7 @@ def _map_flow(path: Path, field: str) -> np.ndarray:
         raise InputError(
             field, "the file is truncated or damaged, or holds no plain array of numbers."
         ) from error
-    if flow.ndim != 3 or flow.shape[2] != 2 or flow.dtype.kind not in "fiu":
+    if flow.ndim != 3 or flow.shape[2] != 2 or not flow.size or flow.dtype.kind not in "fiu":
         raise InputError(
             field, f"it holds {flow.dtype.name} of shape {flow.shape}. Send real numbers of shape (H, W, 2)."
         )

@@ -107,7 +107,7 @@ class Jobs:
     def _change(
         self, job_id: str, change: Callable[[JobRecord, float], dict[str, Any] | None]
     ) -> JobRecord | None:
-        """Set the fields that `change` returns, atomically. It is called again if another writer was first."""
+        """Set the fields that `change` returns, atomically. It runs again if another writer was first."""
 
         def attempt(pipe: Pipeline) -> JobRecord | None:
             job, time = self.get(job_id), now(self.redis)

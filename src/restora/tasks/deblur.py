@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
-from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Strict, Task
+from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Number, Strict, Task
 
 MAX_ROTATION = 0.25
 
@@ -15,9 +15,11 @@ MAX_ROTATION = 0.25
 class MotionSpec(Strict):
     """A turn about a centre and a shift, over the whole exposure, in the upright image."""
 
-    rotation: float = Field(0.0, description="Radians.")
-    center: tuple[float, float] | None = Field(None, description="x and y in pixels. By default, the middle.")
-    shift: tuple[float, float] = Field((0.0, 0.0), description="x and y in pixels.")
+    rotation: Number = Field(0.0, description="Radians.")
+    center: tuple[Number, Number] | None = Field(
+        None, description="x and y in pixels. By default, the middle."
+    )
+    shift: tuple[Number, Number] = Field((0.0, 0.0), description="x and y in pixels.")
     anchor: Annotated[Literal["middle", "start"], Keyword] = Field(
         "middle", description="The moment of the exposure to restore."
     )
@@ -27,12 +29,9 @@ class MotionSpec(Strict):
     def _known_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             raise ValueError('this must be a JSON object, such as {"shift": [12, 5]}')
-        keyed = {key.strip().lower(): item for key, item in value.items()}
-        if len(keyed) < len(value):
-            raise ValueError("a key is there twice, in different letter case")
-        for key in keyed.keys() - cls.model_fields.keys():
+        for key in value.keys() - cls.model_fields.keys():
             raise ValueError(f"the key {key[:60]!r} is not one of {', '.join(cls.model_fields)}")
-        return keyed
+        return value
 
     @field_validator("rotation")
     @classmethod

@@ -23,15 +23,31 @@ def _format(value: Any) -> Any:
     return {"jpg": "jpeg", "tif": "tiff"}.get(word, word) if isinstance(word, str) else word
 
 
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("this must be a number")
+    return value
+
+
+def _folded(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object, with its keys in lower case."""
+    folded = {_keyword(key): value for key, value in pairs}
+    if len(folded) < len(pairs):
+        raise ValueError("a key is there twice")
+    return folded
+
+
 def _json(value: Any) -> Any:
     if not isinstance(value, str | bytes):
         return value
     try:
-        return json.loads(value.encode() if isinstance(value, str) else value)  # As bytes, it may have a BOM.
+        # As bytes, the text may have a byte-order mark.
+        return json.loads(value.encode() if isinstance(value, str) else value, object_pairs_hook=_folded)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"this is not valid JSON ({error})") from error
 
 
+Number = Annotated[float, BeforeValidator(_not_boolean)]
 Keyword = BeforeValidator(_keyword)  # For a choice among words, typed in any letter case.
 FromJson = BeforeValidator(_json)  # For a field that comes as JSON text or a JSON file.
 

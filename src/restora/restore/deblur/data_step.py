@@ -15,7 +15,7 @@ class Blur(Protocol):
 
     def adjoint(self, blurred: Tensor) -> Tensor: ...
 
-    def wiener(self, stiffness: Tensor) -> Callable[[Tensor], Tensor]:
+    def wiener(self, stiffness: Tensor, trust: Tensor) -> Callable[[Tensor], Tensor]:
         """An approximate inverse of ``adjoint(forward(x))`` plus the penalty of `data_step`."""
 
 
@@ -39,7 +39,7 @@ def data_step(
 
     Args:
         residual: (B, 3, H, W), the photo less the blurred estimate, in linear light.
-        weight: (B, 3, H, W), 1 where the photo measured the light and 0 where it did not.
+        weight: (B, 3, H, W), from 1 where the photo measured the light to 0 where it did not.
         stiffness: (B, 4), the penalty on luma, its gradient, chroma and its gradient.
         trust: (B, 1, H, W), a factor on the penalty: high where the estimate is already right.
 
@@ -47,7 +47,7 @@ def data_step(
         The step and the residual that is left, both (B, 3, H, W).
     """
     penalty = _penalty(stiffness, trust)
-    wiener = blur.wiener(stiffness.detach())
+    wiener = blur.wiener(stiffness.detach(), trust.detach())
 
     @torch.no_grad()
     def minimise(gradient: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,19 +70,22 @@ def data_step(
             direction = filtered.addcmul_(progress / previous, direction)
         return step, explained
 
-    gradient = blur.adjoint(weight * residual)
-    step, explained = minimise(gradient)
+    step, explained = minimise(blur.adjoint((weight * residual).detach()))
     if stiffness.requires_grad:
         # At the minimum, the derivative is one more solve of the same system: far cheaper than
         # going back through every round.
-        imbalance = gradient - penalty(step)
+        imbalance = blur.adjoint(weight * (residual - explained)) - penalty(step)
         imbalance.register_hook(lambda pull: minimise(pull.contiguous())[0])  # type: ignore[no-untyped-call]
         step = step + (imbalance - imbalance.detach())
     return step, residual.detach() - explained
 
 
-def wiener_gains(power: Tensor, stiffness: Tensor) -> tuple[Tensor, Tensor]:
-    """Gains for `apply_gains`, from a kernel's power spectrum, (B, 1, H, W // 2 + 1), W even."""
+def wiener_gains(power: Tensor, stiffness: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
+    """Gains for `apply_gains`, from a kernel's power spectrum, (B, 1, H, W // 2 + 1), W even.
+
+    A filter is the same everywhere, so it takes the geometric mean of `trust`, (B, 1, H, W).
+    """
+    stiffness = stiffness * trust.log().mean((2, 3)).exp()
     fy = torch.fft.fftfreq(power.shape[-2], device=power.device)[:, None]
     fx = torch.fft.rfftfreq(2 * power.shape[-1] - 2, device=power.device)
     roughness = 4 * (torch.sin(torch.pi * fy).square() + torch.sin(torch.pi * fx).square())

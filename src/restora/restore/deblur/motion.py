@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -12,6 +12,9 @@ from torch import Tensor
 SCALE_ERROR = 0.15  # Typical errors of metadata, as shares of the blur's length.
 SHIFT_ERROR = 0.08
 POINTS_A_PIXEL = 3
+PROBE_STEP = 16
+
+Paths = Callable[[Tensor], tuple[Tensor, Tensor]]  # As `Motion.paths`.
 
 
 class Motion(Protocol):
@@ -100,6 +103,22 @@ class KernelMotion:
 def grid(ys: Tensor, xs: Tensor) -> Tensor:
     """The points, (len(ys) * len(xs), 2) as x, y, of a grid, row by row."""
     return torch.cartesian_prod(ys.float(), xs.float()).flip(1)
+
+
+def frame_grid(height: int, width: int, count: int) -> Tensor:
+    """`count` by `count` points from corner to corner."""
+    return grid(torch.linspace(0, height - 1, count), torch.linspace(0, width - 1, count))
+
+
+def probes(height: int, width: int, device: torch.device) -> Tensor:
+    """Points, (rows, columns, 2), from corner to corner and at most `PROBE_STEP` apart."""
+    ys, xs = (torch.linspace(0, side - 1, side // PROBE_STEP + 2, device=device) for side in (height, width))
+    return grid(ys, xs).view(len(ys), len(xs), 2)
+
+
+def widest(offsets: Tensor) -> float:
+    """The largest width or height of any of the paths, (N, S, 2)."""
+    return float((offsets.amax(1) - offsets.amin(1)).max())
 
 
 def centroids(offsets: Tensor, weights: Tensor) -> Tensor:

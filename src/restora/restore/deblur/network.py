@@ -36,7 +36,7 @@ class Stage(nn.Module):
         self.decode = nn.Conv2d(64, 64, 3, padding=1)
         self.up1 = nn.ConvTranspose2d(64, WIDTH, 2, stride=2)
         self.finish = Residual(WIDTH)
-        self.tail = nn.Conv2d(WIDTH, 5 * 4, 3, padding=1)
+        self.tail = nn.Conv2d(WIDTH, 6 * 4, 3, padding=1)
         for parameter in self.tail.parameters():
             nn.init.zeros_(parameter)  # An untrained stage passes the data step through.
 
@@ -76,7 +76,7 @@ class DeblurNetwork(nn.Module):
         return torch.exp(self.log_stiffness + 1.5 * level[:, :, None] + offset) + 2e-5
 
     def forward(self, stage: int, detail: Tensor, context: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """One stage's five maps, (B, 5, H, W), and the memory for the next; see `solver.solve`."""
+        """One stage's six maps, (B, 6, H, W), and the memory for the next; see `solver.solve`."""
         maps = detail
         for index, network in enumerate(self.stages):  # TorchScript cannot index by a variable.
             if index == stage:

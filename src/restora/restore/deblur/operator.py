@@ -37,5 +37,5 @@ class UniformBlur:
     def adjoint(self, blurred: Tensor) -> Tensor:
         return torch.fft.irfft2(torch.fft.rfft2(blurred) * self.conjugate)
 
-    def wiener(self, stiffness: Tensor) -> Callable[[Tensor], Tensor]:
-        return partial(apply_gains, gains=wiener_gains(self.spectrum.abs().square(), stiffness))
+    def wiener(self, stiffness: Tensor, trust: Tensor) -> Callable[[Tensor], Tensor]:
+        return partial(apply_gains, gains=wiener_gains(self.spectrum.abs().square(), stiffness, trust))

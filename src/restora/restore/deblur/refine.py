@@ -18,7 +18,15 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn import functional as F
 
-from restora.restore.deblur.motion import SCALE_ERROR, SHIFT_ERROR, KernelMotion, Motion, centroids, grid
+from restora.restore.deblur.motion import (
+    SCALE_ERROR,
+    SHIFT_ERROR,
+    KernelMotion,
+    Motion,
+    centroids,
+    frame_grid,
+    grid,
+)
 from restora.restore.deblur.operator import rasterise
 from restora.restore.deblur.solver import streak_channels, streak_length
 
@@ -31,7 +39,7 @@ MIN_PATCHES = 4
 TOP_FREQUENCY = 0.36  # Cycles a pixel; JPEG removes much of what lies above.
 SECTORS = 12
 EVIDENCE = 0.25  # Neighbouring frequencies and patches are not independent.
-MIN_GAIN = 6.0  # In log likelihood.
+MIN_GAIN = 25.0  # In log likelihood.
 MIN_AGREEMENT = 3.0  # In standard errors, across patches.
 REACH = 2.8  # In typical errors.
 MIN_CHANGE, MIN_CHANGE_PX = 0.03, 0.45  # The estimate itself errs by up to this share, or these pixels.
@@ -40,7 +48,7 @@ MIN_KERNEL_CHANGE = 0.08  # Scaling or turning a measured kernel softens it, so 
 
 def typical_streak(motion: Motion, height: int, width: int) -> complex:
     """The blur's mean length and direction across the frame, as x + iy."""
-    offsets, weights = motion.paths(grid(torch.linspace(0, height - 1, 9), torch.linspace(0, width - 1, 9)))
+    offsets, weights = motion.paths(frame_grid(height, width, 9))
     channels = streak_channels(offsets, weights)
     _, cosine, sine = channels.mean(0).tolist()
     return cmath.rect(float(streak_length(channels).mean()), math.atan2(sine, cosine) / 2)

@@ -39,7 +39,7 @@ def solve(network: Any, seen: Observation, effort: Effort) -> Iterator[Tensor]:
 
     light = _power(seen.image + 1e-6, gamma)
     clipped = ((seen.image - 0.96) / 0.025).clamp(0, 1)
-    weight = seen.inside * (1 - 0.97 * clipped)
+    weight = measured = seen.inside * (1 - 0.97 * clipped)
     any_clipped = clipped.mean(1, keepdim=True)
     per_noise = seen.inside / (gamma * _power(seen.image + 0.05, gamma - 1) * noise)
     constants = torch.cat([torch.log(noise / 0.01) / 2, gamma - 1.6], 1).expand(
@@ -68,10 +68,11 @@ def solve(network: Any, seen: Observation, effort: Effort) -> Iterator[Tensor]:
         levels = F.avg_pool2d(torch.cat([2 * proposal.mean(1, keepdim=True) - 1, trust.log() / 2], 1), 2)
         maps, memory = network(stage, _channels_last(detail), _channels_last([context, levels]), memory)
 
-        luma, warm, magenta, gate, sureness = maps.split(1, 1)
+        luma, warm, magenta, gate, sureness, doubt = maps.split(1, 1)
         correction = torch.cat([luma + warm + magenta, luma - 2 * magenta, luma - warm + magenta], 1)
         estimate = proposal.addcmul(step, torch.tanh(gate)).addcmul(0.4 * scale, correction)
         trust = torch.exp(2.5 * torch.tanh(sureness))
+        weight = measured * 1.12 * torch.sigmoid(2 - 2 * doubt)  # Low for outliers; 1 with no doubt.
         yield estimate
 
 

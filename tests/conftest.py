@@ -1,0 +1,30 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from restora.model_store import ModelStore
+from restora.restore.models import load_model
+from tests.running import Service, redis_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def deblur_network():
+    return load_model(ModelStore(), "deblur", torch.device("cpu")).network
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One `restora serve` for all tests that leave it as they found it."""
+    with Service(tmp_path_factory.mktemp("service")) as running:
+        running.start("serve")
+        running.await_ready()
+        yield running
+
+
+@pytest.fixture
+def redis_url(tmp_path):
+    with redis_server(tmp_path) as url:
+        yield url

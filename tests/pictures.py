@@ -1,0 +1,40 @@
+"""Pictures for tests, from scikit-image's data."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from restora.tasks.deblur import MotionSpec
+from training.deblur.cases import blur_exactly, to_bytes
+
+
+def scene(height, width):
+    photo = data.astronaut() / np.float32(255)
+    top, left = min(30, 512 - height), (512 - width) // 2
+    return np.ascontiguousarray(photo[top : top + height, left : left + width])
+
+
+def blurred_pair(height=96, width=128, margin=20, gamma=2.2, noise=0.0, **motion):
+    """A blurred frame and the sharp one, as 8-bit arrays."""
+    whole = scene(height + 2 * margin, width + 2 * margin)
+    blurred = blur_exactly(whole, MotionSpec(**motion), margin, gamma)
+    blurred += np.random.default_rng(0).normal(0, noise, blurred.shape)
+    return to_bytes(blurred), to_bytes(whole[margin:-margin, margin:-margin])
+
+
+def encode(pixels, format="PNG", **options):
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def decode(content):
+    return np.asarray(Image.open(io.BytesIO(content)))
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()

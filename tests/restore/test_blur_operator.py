@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import convolve
+
+from restora.restore.deblur.data_step import Effort, data_step
+from restora.restore.deblur.motion import FieldMotion, KernelMotion, RigidMotion
+from restora.restore.deblur.operator import UniformBlur, rasterise
+from restora.restore.deblur.varying import VaryingBlur
+from restora.tasks.deblur import MotionSpec
+from tests.pictures import scene
+from training.deblur.cases import blur_exactly
+
+HEIGHT, WIDTH = 96, 120
+
+
+def draw(*shape, seed=0):
+    return torch.rand(*shape, generator=torch.Generator().manual_seed(seed))
+
+
+def pairs(reach):
+    return st.tuples(st.floats(-reach, reach), st.floats(-reach, reach))
+
+
+rigid = st.builds(RigidMotion, st.floats(-0.04, 0.04), pairs(100), pairs(14), st.sampled_from([-0.5, 0.0]))
+fields = st.integers(0, 99).map(lambda seed: FieldMotion(8 * draw(HEIGHT, WIDTH, 2, seed=seed) - 3))
+kernels = st.tuples(st.integers(1, 9), st.integers(1, 9)).map(lambda size: KernelMotion(draw(*size)))
+motions = rigid | fields | kernels
+
+
+def operator(motion):
+    return VaryingBlur(motion.paths, HEIGHT, WIDTH, 0.003, torch.device("cpu"))
+
+
+def blur(motion, image):
+    return (
+        operator(motion).forward(torch.from_numpy(image).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
+    )
+
+
+@given(motions)
+def test_blur_and_its_adjoint_give_the_same_inner_product(motion):
+    x, y = draw(1, 3, HEIGHT, WIDTH) - 0.5, draw(1, 3, HEIGHT, WIDTH, seed=1) - 0.5
+    op = operator(motion)
+    torch.testing.assert_close((op.forward(x) * y).sum(), (x * op.adjoint(y)).sum(), atol=1e-3, rtol=1e-4)
+
+
+@given(motions)
+def test_a_flat_image_stays_flat(motion):
+    flat = np.full((HEIGHT, WIDTH, 3), 0.7, np.float32)
+    np.testing.assert_allclose(blur(motion, flat), flat, atol=1e-3)
+
+
+@given(rigid)
+def test_rigid_motion_follows_its_definition(motion):
+    anchor = "middle" if motion.start else "start"
+    spec = MotionSpec(rotation=motion.rotation, center=motion.center, shift=motion.shift, anchor=anchor)
+    error = blur(motion, scene(HEIGHT, WIDTH)) - blur_exactly(scene(HEIGHT, WIDTH), spec)
+    assert np.sqrt(np.mean(error[26:-26, 26:-26] ** 2)) < 0.003
+
+
+@pytest.mark.parametrize("size", [(1, 1), (4, 7), (9, 6)])
+def test_a_kernel_is_convolved_with_its_origin_at_half_its_size(size):
+    kernel, image = draw(*size), scene(HEIGHT, WIDTH)
+    expected = convolve(image, (kernel / kernel.sum()).numpy()[..., None], mode="wrap")
+    np.testing.assert_allclose(blur(KernelMotion(5 * kernel), image), expected, atol=1e-4)
+
+
+def test_a_field_blurs_each_region_by_its_own_centred_displacement():
+    field, image = torch.zeros(HEIGHT, WIDTH, 2), scene(HEIGHT, WIDTH)
+    field[:, :60], field[:, 60:] = torch.tensor([9.0, 4.0]), torch.tensor([0.0, -7.0])
+    blurred = blur(FieldMotion(field), image)
+    for shift, columns in (((9, 4), slice(10, 50)), ((0, -7), slice(70, 110))):
+        expected = blur_exactly(image, MotionSpec(shift=shift))
+        np.testing.assert_allclose(blurred[10:-10, columns], expected[10:-10, columns], atol=0.02)
+
+
+@given(motions)
+def test_a_data_step_never_explains_less_than_no_step(motion):
+    residual, weight = draw(1, 3, HEIGHT, WIDTH) - 0.5, (draw(1, 3, HEIGHT, WIDTH, seed=1) > 0.2).float()
+    op, trust = operator(motion), torch.ones(1, 1, HEIGHT, WIDTH)
+    step, left = data_step(op, residual, weight, torch.full((1, 4), 2e-5), trust, Effort(3, 3))
+    torch.testing.assert_close(left, residual - op.forward(step), atol=1e-3, rtol=0)
+    assert (weight * left**2).sum() < (weight * residual**2).sum()
+
+
+@pytest.mark.parametrize("varied", range(4))
+def test_the_data_steps_gradient_matches_finite_differences(varied):
+    op = UniformBlur(rasterise(4 * draw(1, 5, 2) - 2, torch.full((5,), 0.2), 12, 12).double())
+    shapes = [(1, 3, 12, 12), (1, 3, 12, 12), (1, 4), (1, 1, 12, 12)]  # Residual, weight, stiffness, trust.
+    inputs = [(draw(*shape, seed=n).double() + 0.3).requires_grad_() for n, shape in enumerate(shapes)]
+    probe, direction = draw(1, 3, 12, 12, seed=8).double(), draw(*shapes[varied], seed=9).double()
+
+    def response(amount):
+        moved = [x + amount * direction if n == varied else x for n, x in enumerate(inputs)]
+        return (data_step(op, *moved, Effort(30, 30))[0] * probe).sum()
+
+    response(0).backward()
+    expected = (response(1e-5) - response(-1e-5)).item() / 2e-5
+    assert (inputs[varied].grad * direction).sum().item() == pytest.approx(expected, rel=1e-3)

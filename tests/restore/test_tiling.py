@@ -1,0 +1,15 @@
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from restora.restore.tiling import tiles
+
+
+@given(st.integers(1, 700), st.integers(1, 700), st.integers(60, 300), st.integers(1, 80))
+def test_tiles_are_bounded_and_their_weights_sum_to_one(height, width, core, halo):
+    total = torch.zeros(height, width)
+    for tile in tiles(height, width, core, halo):
+        assert max(tile.weight.shape) <= core + 2 * halo
+        assert tile.weight.min() >= 0
+        total[tile.rows, tile.columns] += tile.weight
+    torch.testing.assert_close(total, torch.ones_like(total))
