@@ -38,3 +38,11 @@ def npy(array):
     buffer = io.BytesIO()
     np.save(buffer, array)
     return buffer.getvalue()
+
+
+def hazy(clear, airlight=(0.9, 0.9, 0.9), gamma=1):
+    """`clear` behind haze that thickens towards the top."""
+    through = np.linspace(0.35, 0.75, len(clear))[:, None, None]
+    return to_bytes(
+        ((clear / 255) ** gamma * through + np.array(airlight) ** gamma * (1 - through)) ** (1 / gamma)
+    )

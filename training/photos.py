@@ -47,5 +47,12 @@ class Photos:
             crop = image[top : top + side, left : left + side]
             if np.abs(np.diff(crop[::4, ::4, 1].astype(np.float32))).mean() > rng.uniform(0, 7):
                 break
-        crop = np.rot90(crop[:, :: rng.choice([-1, 1])], rng.integers(4))
+        crop = np.rot90(crop[:, :: rng.choice([-1, 1])], int(rng.integers(4)))
         return np.ascontiguousarray(crop, np.float32) / 255
+
+
+def through_jpeg(pixels: np.ndarray, quality: int, subsampled: bool = True) -> np.ndarray:
+    """8-bit RGB as it is after being saved as a JPEG."""
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420 if subsampled else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", pixels[..., ::-1], options)[1], cv2.IMREAD_COLOR_RGB))

@@ -49,7 +49,8 @@ class Waiting:
         try:
             while seconds and not job.finished:
                 with suppress(RedisError):  # The job is on record: an outage must not hide its id.
-                    job = await run_in_threadpool(self.jobs.get, job.id) or job
+                    latest = await run_in_threadpool(self.jobs.get, job.id)
+                    job = latest or job
                 if job.finished or self.closing or clock() >= deadline:
                     break
                 with suppress(TimeoutError):

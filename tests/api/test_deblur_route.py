@@ -87,7 +87,11 @@ def test_the_motion_used_is_reported(service, refine):
             413,
             "motion: the longest blur in pixels is 301; the limit is 300",
         ),
-        ({"motion": '{"rotation": 0.2, "center": [1.7e308, -1.7e308]}'}, 413, "motion: the longest blur"),
+        (
+            {"motion": '{"rotation": 0.2, "center": [1.7e308, 0]}'},
+            422,
+            "motion.center.0: input should be less",
+        ),
         ({"kernel": KERNEL}, 422, "motion, kernel: these exclude each other"),
         ({"motion": None, "kernel": encode(np.ones((1, 1025), np.uint8))}, 413, "kernel: the longer side"),
         ({"motion": None, "motion_field": npy(FIELD[1:])}, 422, "motion_field: it is 128 wide and 95 high"),

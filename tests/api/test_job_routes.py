@@ -3,7 +3,7 @@ import io
 import pytest
 from PIL import Image
 
-from tests.pictures import blurred_pair, decode, encode
+from tests.pictures import blurred_pair, decode, encode, hazy
 from tests.running import WAIT, Service, eventually
 
 BLURRED, SHARP = blurred_pair(48, 64, shift=(5, 0))
@@ -123,3 +123,11 @@ def test_keys_and_the_upload_limit_guard_the_api(tmp_path, redis_url):
         ):
             assert reply.status_code == 413
             assert "RESTORA_MAX_UPLOAD_BYTES" in reply.json()["detail"]
+
+
+@pytest.mark.parametrize(("task", "fields"), [("deblur", {"motion": FIELDS["motion"]}), ("dehaze", {})])
+def test_a_black_and_white_photo_stored_as_rgb_gains_no_colour(service, task, fields):
+    grey = hazy(BLURRED)[..., [1, 1, 1]]
+    result = decode(service.post(task, WAIT | {"Accept": "image/*"}, image=encode(grey), **fields).content)
+    assert (result != grey).any()
+    assert (result == result[..., :1]).all()

@@ -91,7 +91,7 @@ def test_cmyk_becomes_rgb_and_avif_goes_back_as_jpeg(read):
     picture = read(buffer.getvalue())
     assert "CMYK" in picture.notes[0]
     assert psnr(picture.pixels, PHOTO) > 18
-    assert read(encode(PHOTO, "AVIF")).format == "jpeg"
+    assert read(encode(PHOTO, "AVIF")).return_format == "jpeg"
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])

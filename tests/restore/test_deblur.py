@@ -8,19 +8,16 @@ from restora.restore.deblur.motion import FieldMotion, RigidMotion
 from restora.restore.deblur.noise import noise_bands
 from restora.restore.deblur.refine import refine
 from restora.restore.metrics import psnr
+from restora.restore.pixels import to_planes
 from restora.tasks.deblur import MotionSpec
 from tests.pictures import blurred_pair, decode, encode, scene
 from training.deblur.cases import blur_exactly, to_bytes
 
 
-def planes(pixels):
-    return torch.tensor(pixels).permute(2, 0, 1) / 255
-
-
 @pytest.fixture
 def restore(deblur_network):
     def run(pixels, motion, gamma=2.2):
-        image = planes(pixels)
+        image = to_planes(pixels)
         done = frame.deblur(deblur_network, image, motion, noise_bands(image), gamma)
         assert done.failed_tiles == 0
         return to_bytes(done.image.permute(1, 2, 0).numpy())
@@ -98,7 +95,7 @@ def test_tiny_and_thin_images_keep_their_size_and_level(restore, shape):
 
 def test_a_tile_that_diverges_keeps_its_input_and_a_photo_that_does_is_an_error(deblur_network, monkeypatch):
     monkeypatch.setattr(frame, "MAX_CORE", 64)
-    image = planes(to_bytes(scene(40, 200)))
+    image = to_planes(to_bytes(scene(40, 200)))
     bands, motion = noise_bands(image), RigidMotion(shift=(4, 0))
     image[:, 20, 5] = torch.nan
     done = frame.deblur(deblur_network, image, motion, bands, 2.2)
@@ -112,14 +109,14 @@ def test_a_tile_that_diverges_keeps_its_input_and_a_photo_that_does_is_an_error(
 @pytest.mark.parametrize("noise", [0.004, 0.012, 0.03])
 def test_noise_is_estimated_from_the_image(deblur_network, noise):
     blurred, _ = blurred_pair(256, 256, noise=noise, shift=(12, 5))
-    estimate = deblur_network.noise(noise_bands(planes(blurred))[None], torch.tensor([13.0]))
+    estimate = deblur_network.noise(noise_bands(to_planes(blurred))[None], torch.tensor([13.0]))
     assert estimate.item() == pytest.approx(noise, rel=0.35)
 
 
 @pytest.mark.parametrize("told", [(18.0, 5.0), (12.5, 7.0)])
 def test_wrong_motion_is_corrected(told):
     blurred, _ = blurred_pair(256, 320, noise=0.005, shift=(15, 6))
-    assert refine(planes(blurred), RigidMotion(shift=told), 2.2, 0.005).shift == pytest.approx(
+    assert refine(to_planes(blurred), RigidMotion(shift=told), 2.2, 0.005).shift == pytest.approx(
         (15, 6), abs=0.4
     )
 
@@ -128,5 +125,5 @@ def test_right_motion_and_motion_without_evidence_are_kept():
     motion = RigidMotion(shift=(15, 6))
     blurred, _ = blurred_pair(256, 320, noise=0.005, shift=(15, 6))
     grain = to_bytes(np.random.default_rng(0).normal(0.3, 0.02, blurred.shape))
-    assert refine(planes(blurred), motion, 2.2, 0.005) is motion
-    assert refine(planes(grain), motion, 2.2, 0.02) is motion
+    assert refine(to_planes(blurred), motion, 2.2, 0.005) is motion
+    assert refine(to_planes(grain), motion, 2.2, 0.02) is motion

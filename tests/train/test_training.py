@@ -47,7 +47,8 @@ def test_training_lowers_the_loss_and_resumes_where_it_stopped(tmp_path):
     assert losses[100] < 0.2 * losses[0]
 
 
-def test_the_training_command_writes_a_model_that_loads(tmp_path):
+@pytest.mark.parametrize(("task", "folders"), [("deblur", 1), ("dehaze", 3)])
+def test_the_training_command_writes_a_model_that_loads(tmp_path, task, folders):
     Image.fromarray(data.astronaut()).save(tmp_path / "photo.png")
     options = [
         "--minutes",
@@ -59,8 +60,10 @@ def test_the_training_command_writes_a_model_that_loads(tmp_path):
         "--credit",
         "NASA",
     ]
-    subprocess.run([sys.executable, "-m", "training.deblur", tmp_path, *options], cwd=ROOT, check=True)
-    model = load_model(ModelStore(tmp_path / "store"), "deblur", torch.device("cpu"))
+    subprocess.run(
+        [sys.executable, "-m", f"training.{task}", *[tmp_path] * folders, *options], cwd=ROOT, check=True
+    )
+    model = load_model(ModelStore(tmp_path / "store"), task, torch.device("cpu"))
     assert model.entry.recipe.steps > 0
     assert model.entry.data == ["NASA"]
     assert model.entry.parameters == sum(parameter.numel() for parameter in model.network.parameters())

@@ -15,6 +15,7 @@ from restora.restore.deblur.motion import RigidMotion
 from restora.restore.deblur.noise import noise_bands
 from restora.restore.metrics import psnr, ssim
 from restora.restore.models import load_model
+from restora.restore.pixels import to_planes
 from restora.tasks.deblur import MotionSpec
 from restora.train.loop import train
 from training.deblur.cases import (
@@ -43,10 +44,6 @@ def displacements(motion: MotionSpec, width: int, height: int) -> Tensor:
     return torch.from_numpy(np.stack([moves.real, moves.imag])).float()
 
 
-def planes(pixels: np.ndarray) -> Tensor:
-    return torch.from_numpy(pixels).permute(2, 0, 1) / 255
-
-
 def unet_loss(unet: PlainUNet, photos: Photos, device: torch.device, rng: np.random.Generator) -> Tensor:
     """The paper's loss, on crops of frames with the paper's blur."""
     samples = []
@@ -64,7 +61,7 @@ def unet_loss(unet: PlainUNet, photos: Photos, device: torch.device, rng: np.ran
             scene[CROP_MARGIN:-CROP_MARGIN, CROP_MARGIN:-CROP_MARGIN],
         )
         samples.append(
-            (planes(to_bytes(blurred)), displacements(motion, CROP, CROP), planes(to_bytes(sharp)))
+            (to_planes(to_bytes(blurred)), displacements(motion, CROP, CROP), to_planes(to_bytes(sharp)))
         )
     images, fields, targets = (torch.stack(part).to(device) for part in zip(*samples, strict=True))
     return torch.nn.functional.mse_loss(unet(images, fields), targets)
@@ -76,7 +73,7 @@ def by_unet(unet: PlainUNet, image: Tensor, motion: MotionSpec) -> Tensor:
 
 
 def by_solver(network: Any, image: Tensor, motion: MotionSpec) -> Tensor:
-    rigid = RigidMotion(motion.rotation, motion.center_in(WIDTH, HEIGHT), motion.shift, start=0.0)
+    rigid = RigidMotion(motion.rotation, motion.center_in(WIDTH, HEIGHT), motion.shift, motion.start)
     return deblur(network, image, rigid, noise_bands(image), gamma=1.0).image
 
 
@@ -108,7 +105,7 @@ def main() -> None:
         for case, blurred in pairs:
             with torch.inference_mode():
                 restored = to_bytes(
-                    method(planes(blurred).to(device), case.motion).permute(1, 2, 0).cpu().numpy()
+                    method(to_planes(blurred).to(device), case.motion).permute(1, 2, 0).cpu().numpy()
                 )
             scores.append((psnr(restored, case.sharp), ssim(restored, case.sharp)))
         print("| {} | {:.2f} | {:.3f} |".format(name, *np.mean(scores, 0)), flush=True)

@@ -3,12 +3,14 @@
 import cv2
 import numpy as np
 
+from training.photos import through_jpeg
+
 
 def relight(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Vary softness, colour and exposure. Values pass 1 where the scene outshines the sensor."""
     if rng.random() < 0.25:  # At full size, a camera's picture is softer than a reduced one.
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.1))
-    if rng.random() < 0.08:
+    if rng.random() < 0.16:
         image = image.mean(2, keepdims=True).repeat(3, 2)
     elif rng.random() < 0.25:
         image = image[..., rng.permutation(3)]
@@ -45,26 +47,18 @@ def record(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     stored = np.round(np.clip(image, 0, 1) * 255).astype(np.uint8)
     if rng.random() < (0.65 if noisy else 0.15):
         quality = rng.integers(85, 99) if rng.random() < 0.8 else rng.integers(60, 85)
-        sampling = (
-            cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420
-            if rng.random() < 0.8
-            else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
-        )
-        options = [cv2.IMWRITE_JPEG_QUALITY, int(quality), cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
-        decoded = cv2.imdecode(cv2.imencode(".jpg", stored[..., ::-1], options)[1], cv2.IMREAD_COLOR_RGB)
-        assert decoded is not None
-        stored = decoded
+        stored = through_jpeg(stored, int(quality), subsampled=rng.random() < 0.8)
     return stored.astype(np.float32) / 255
 
 
 def _noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     level = np.clip(np.exp(rng.normal(np.log(0.009), 0.7)), 0.001, 0.06)
-    noise = rng.standard_normal(image.shape, np.float32)
+    noise: np.ndarray = rng.standard_normal(image.shape, np.float32)
     if np.ptp(image[::8, ::8], axis=2).max() < 1e-4:  # A grey photo has grey noise.
         noise = noise[..., :1].repeat(3, 2)
     if rng.random() < 0.25:  # Demosaicing and denoising leave grain coarser than a pixel.
         noise = cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.4, 0.9))
-        noise /= np.sqrt(noise.std())
+        noise = noise / np.sqrt(noise.std())
     if rng.random() < 0.3:  # Shot noise grows with the light; read noise shows in the shadows.
         noise *= (2 * image + 0.1) ** np.float32(rng.uniform(-0.4, 0.5))
     return noise * np.float32(level)

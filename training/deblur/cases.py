@@ -33,7 +33,7 @@ def blur_exactly(scene: np.ndarray, motion: MotionSpec, margin: int = 0, gamma: 
     center = np.array(motion.center_in(width, height))
     count = 4 + math.ceil(2 * motion.longest_px(width, height))
     light, total = (scene**gamma).astype(np.float32), np.zeros((height, width, 3), np.float32)
-    for s in (np.arange(count) + 0.5) / count - (0.5 if motion.anchor == "middle" else 0):
+    for s in (np.arange(count) + 0.5) / count + motion.start:
         cos, sin = math.cos(s * motion.rotation), math.sin(s * motion.rotation)
         turn = np.array([[cos, -sin], [sin, cos]])
         matrix = np.column_stack([turn, center - turn @ center + s * np.array(motion.shift) + margin])

@@ -46,4 +46,4 @@ class PlainUNet(nn.Module):
             skips.append(x)
         for up, decoder, skip in zip(self.ups, self.decoders, skips[-2::-1], strict=True):
             x = decoder(torch.cat([up(x), skip], 1))
-        return image + 0.1 * self.tail(x)  # type: ignore[no-any-return]
+        return image + 0.1 * self.tail(x)

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 from redis import RedisError
 
@@ -23,6 +24,7 @@ from restora_api.guard import check_bind
 
 log = logging.getLogger(__name__)
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 STOP_GRACE_S = 20
 REDIS_PATIENCE_S = 60
 RESTART_PAUSE_S = 1
@@ -39,7 +41,8 @@ class Part:
     ) -> None:
         self.name = name
         # In its own session, a part misses the terminal's Ctrl-C, and stops when its turn comes.
-        self.launch = lambda: subprocess.Popen(
+        self.launch = partial(
+            subprocess.Popen,
             command,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -62,8 +65,9 @@ def supervise(settings: Settings) -> None:
     _check_port(settings)
     if not importlib.util.find_spec("torch"):
         raise ModuleNotFoundError(name="torch")
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _raise_stop)
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _raise_stop)
     try:
         with ExitStack() as stack:
             _run(settings, stack)
@@ -147,11 +151,8 @@ def _check_port(settings: Settings) -> None:
         ) from error
 
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
 def _raise_stop(*_: object) -> None:
-    for number in _STOP_SIGNALS:  # A second Ctrl-C must not cut the orderly stop short.
+    for number in STOP_SIGNALS:  # A second Ctrl-C must not cut the orderly stop short.
         signal.signal(number, signal.SIG_IGN)
     raise Stop
 

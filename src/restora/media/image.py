@@ -35,11 +35,15 @@ pyvips.cache_set_max(0)  # No file is read twice, so a cache would only hold mem
 class Picture:
     pixels: np.ndarray  # (H, W, 1 or 3), uint8 or uint16.
     alpha: np.ndarray | None = None  # (H, W, 1), of the same type.
-    format: ImageFormat = "png"  # How it goes back unless asked otherwise.
+    format: ImageFormat | None = None  # How it came, if that is a format that can be written.
     lossless: bool = False  # For WebP, which may be either.
     profile: bytes | None = None
     exif: bytes | None = None
     notes: tuple[str, ...] = ()  # What reading converted or left out.
+
+    @property
+    def return_format(self) -> ImageFormat:
+        return self.format or ("png" if self.alpha is not None or self.white > 255 else "jpeg")
 
     @property
     def white(self) -> int:
@@ -72,7 +76,7 @@ def read_image(path: Path, field: str, limits: Limits) -> Picture:
     if (_tag(source, "n-pages") or 1) > 1:
         notes.append(f"{field} holds several pictures; only the first was used.")
     loader = source.get("vips-loader").partition("load")[0].title()
-    native = LOADERS[loader] or ("png" if alpha is not None or pixels.dtype != np.uint8 else "jpeg")
+    native = LOADERS[loader]
     lossless = native == "webp" and b"VP8L" in path.read_bytes()
     exif = _capture_data(_tag(source, "exif-data"))
     return Picture(pixels[..., :colours], alpha, native, lossless, profile, exif, tuple(notes))
@@ -103,14 +107,14 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
             image.set_type(pyvips.GValue.blob_type, name, blob)
     if quality is not None and format in ("png", "tiff"):
         notes.append(f"quality was not used: {format} is lossless.")
-    options: dict[str, Any] = {
+    options: dict[str, dict[str, Any]] = {
         "jpeg": {"Q": quality or DEFAULT_QUALITY},
         "webp": {"Q": quality or DEFAULT_QUALITY, "lossless": picture.lossless and quality is None},
         "png": {"compression": 3, "filter": "paeth"},
         "tiff": {"compression": "deflate"},
-    }[format]
+    }
     keep = "icc|exif" if picture.exif else "icc"
-    image.write_to_target(pyvips.Target.new_to_file(str(path)), f".{format}", keep=keep, **options)
+    image.write_to_target(pyvips.Target.new_to_file(str(path)), f".{format}", keep=keep, **options[format])
     return notes
 
 

@@ -6,7 +6,7 @@ import torch
 
 from restora.media.image import read_image
 from restora.media.motion import read_flow, read_kernel
-from restora.pipeline.images import artifact, deliver, read_reference, to_tensor, with_pixels
+from restora.pipeline.images import artifact, deliver, read_reference
 from restora.pipeline.work import Outcome, Runner, Work
 from restora.restore.deblur.chart import draw_motion
 from restora.restore.deblur.frame import deblur
@@ -14,6 +14,7 @@ from restora.restore.deblur.motion import FieldMotion, KernelMotion, RigidMotion
 from restora.restore.deblur.noise import noise_bands
 from restora.restore.deblur.refine import refine, typical_streak
 from restora.restore.models import Model
+from restora.restore.pixels import to_pixels, to_planes
 from restora.tasks.deblur import DeblurParams
 
 AnyMotion = RigidMotion | FieldMotion | KernelMotion
@@ -23,7 +24,7 @@ def run(work: Work[DeblurParams]) -> Outcome:
     source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
     height, width, _ = source.pixels.shape
     given = _given_motion(work, width, height)
-    image, network, gamma = to_tensor(source), work.model.network, work.params.gamma
+    image, network, gamma = to_planes(source.pixels), work.model.network, work.params.gamma
     bands = noise_bands(image).to(work.model.device)
     noise = float(network.noise(bands[None], bands.new_tensor([abs(typical_streak(given, height, width))])))
     work.progress(0.02)
@@ -31,7 +32,7 @@ def run(work: Work[DeblurParams]) -> Outcome:
     work.progress(0.05)
     done = deblur(network, image, motion, bands, gamma, lambda share: work.progress(0.05 + 0.9 * share))
 
-    outcome = deliver(work, source, with_pixels(source, done.image), reference)
+    outcome = deliver(work, source, to_pixels(done.image, source.pixels), reference)
     outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(source.pixels, motion))
     length = round(abs(typical_streak(motion, height, width)), 2)
     used = _describe(motion) | {"refined": motion is not given, "length_px": length}
@@ -48,8 +49,7 @@ def warm_up(model: Model) -> None:
 
 def _given_motion(work: Work[DeblurParams], width: int, height: int) -> AnyMotion:
     if spec := work.params.motion:
-        start = 0.0 if spec.anchor == "start" else -0.5
-        return RigidMotion(spec.rotation, spec.center_in(width, height), spec.shift, start)
+        return RigidMotion(spec.rotation, spec.center_in(width, height), spec.shift, spec.start)
     if path := work.files.get("motion_field"):
         return FieldMotion(torch.from_numpy(read_flow(path, "motion_field", work.limits)))
     return KernelMotion(torch.from_numpy(read_kernel(work.files["kernel"], "kernel", work.limits)))

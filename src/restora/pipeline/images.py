@@ -1,29 +1,13 @@
-"""What all tasks that return an image share: tensors from pictures, the result's file, its metrics."""
+"""What all tasks that return an image share: the result's file and its metrics."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from restora.media.image import Picture, read_image, write_image
 from restora.pipeline.work import Outcome, Product, Work
 from restora.restore.metrics import SSIM_WINDOW, psnr, ssim
-
-
-def to_tensor(picture: Picture) -> Tensor:
-    """(3, H, W) in [0, 1]; a grey picture has three equal channels."""
-    planes = np.ascontiguousarray(picture.pixels.transpose(2, 0, 1), np.float32)
-    return torch.from_numpy(planes).div_(picture.white).expand(3, -1, -1)
-
-
-def with_pixels(picture: Picture, image: Tensor) -> Picture:
-    """`picture` showing `image`, (3, H, W) in [0, 1], and the same in all else."""
-    pixels = np.empty_like(picture.pixels, order="C")
-    for index, plane in enumerate(image if pixels.shape[2] == 3 else image.mean(0, keepdim=True)):
-        pixels[..., index] = (plane * picture.white).round_().cpu().numpy()
-    return replace(picture, pixels=pixels)
 
 
 def read_reference(work: Work[Any]) -> Picture | None:
@@ -32,11 +16,15 @@ def read_reference(work: Work[Any]) -> Picture | None:
     return read_image(path, "reference", work.limits) if path else None
 
 
-def deliver(work: Work[Any], source: Picture, restored: Picture, reference: Picture | None) -> Outcome:
-    """Save the result as `work.params` ask, and measure the saved file against the reference."""
-    format = work.params.format or source.format
+def deliver(work: Work[Any], source: Picture, pixels: np.ndarray, reference: Picture | None) -> Outcome:
+    """Save `source` with its new `pixels` as `work.params` ask, and measure the saved file."""
+    if _is_neutral(source.pixels):  # A black-and-white photo stored as RGB must gain no colour.
+        pixels = pixels.mean(2, np.float32, keepdims=True).round().astype(pixels.dtype).repeat(3, 2)
+    format = work.params.format or source.return_format
     result = Product(work.folder / f"result.{format}", f"image/{format}")
-    notes = write_image(restored, result.path, format, work.params.quality)
+    notes = write_image(replace(source, pixels=pixels), result.path, format, work.params.quality)
+    if not (work.params.format or source.format):
+        notes.append(f"The result is {format}: the input's own format cannot be written.")
     outcome = Outcome(result, warnings=[*source.notes, *notes])
     if reference:
         outcome.warnings += reference.notes
@@ -54,3 +42,7 @@ def artifact(work: Work[Any], name: str, pixels: np.ndarray) -> Product:
     product = Product(work.folder / f"{name}.png", "image/png")
     write_image(Picture(pixels), product.path, "png")
     return product
+
+
+def _is_neutral(pixels: np.ndarray) -> bool:
+    return pixels.shape[2] == 3 and all((row[:, 1:] == row[:, :1]).all() for row in pixels)

@@ -118,7 +118,8 @@ class Jobs:
             self._write(pipe, job, time)
             return job
 
-        return cast(JobRecord | None, self.redis.transaction(attempt, _key(job_id), value_from_callable=True))
+        changed = self.redis.transaction(cast(Any, attempt), _key(job_id), value_from_callable=True)
+        return cast(JobRecord | None, changed)
 
     def _write(self, pipe: Pipeline, job: JobRecord, time: float) -> None:
         """Store the record, and make the indexes agree with it."""

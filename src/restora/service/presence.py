@@ -18,9 +18,8 @@ class WorkerInfo(BaseModel):
 
 def report(redis: Redis, worker: WorkerInfo) -> None:
     time = now(redis)
-    redis.pipeline().zremrangebyscore(WORKERS, "-inf", time).zadd(
-        WORKERS, {worker.model_dump_json(): time + LEASE_S}
-    ).execute()
+    redis.zremrangebyscore(WORKERS, "-inf", time)
+    redis.zadd(WORKERS, {worker.model_dump_json(): time + LEASE_S})
 
 
 def withdraw(redis: Redis, worker: WorkerInfo) -> None:

@@ -1,5 +1,6 @@
 """Every task, declared once. Routes, OpenAPI, validation and the worker all derive from `TASKS`."""
 
 from restora.tasks.deblur import DEBLUR
+from restora.tasks.dehaze import DEHAZE
 
-TASKS = {task.name: task for task in (DEBLUR,)}
+TASKS = {task.name: task for task in (DEBLUR, DEHAZE)}

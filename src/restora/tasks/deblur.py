@@ -11,12 +11,14 @@ from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyw
 
 MAX_ROTATION = 0.25
 
+Coordinate = Annotated[Number, Field(ge=-1e7, le=1e7)]
+
 
 class MotionSpec(Strict):
     """A turn about a centre and a shift, over the whole exposure, in the upright image."""
 
     rotation: Number = Field(0.0, description="Radians.")
-    center: tuple[Number, Number] | None = Field(
+    center: tuple[Coordinate, Coordinate] | None = Field(
         None, description="x and y in pixels. By default, the middle."
     )
     shift: tuple[Number, Number] = Field((0.0, 0.0), description="x and y in pixels.")
@@ -42,15 +44,19 @@ class MotionSpec(Strict):
             )
         return rotation
 
+    @property
+    def start(self) -> float:
+        """When the exposure starts, in exposures from the moment to restore."""
+        return 0.0 if self.anchor == "start" else -0.5
+
     def center_in(self, width: int, height: int) -> tuple[float, float]:
         return self.center or ((width - 1) / 2, (height - 1) / 2)
 
     def longest_px(self, width: int, height: int) -> float:
         """The fastest that a pixel moves, which it does in a corner, in pixels an exposure."""
         (cx, cy), (dx, dy) = self.center_in(width, height), self.shift
-        start = 0.0 if self.anchor == "start" else -0.5
         speeds = []
-        for x, y, moment in product((0, width - 1), (0, height - 1), (start, start + 1)):
+        for x, y, moment in product((0, width - 1), (0, height - 1), (self.start, self.start + 1)):
             cos, sin = (self.rotation * f(moment * self.rotation) for f in (math.cos, math.sin))
             speeds.append(
                 math.hypot(dx - sin * (x - cx) - cos * (y - cy), dy + cos * (x - cx) - sin * (y - cy))

@@ -58,7 +58,7 @@ def train(
         cool = min((1 - progress.minutes / minutes) / COOL_DOWN_SHARE, 1)
         model.zero_grad()
         loss = loss_of(np.random.default_rng([seed, progress.steps]))
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             losses.append(loss.item())
             for optimiser in optimisers:

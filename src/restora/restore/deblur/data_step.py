@@ -75,7 +75,7 @@ def data_step(
         # At the minimum, the derivative is one more solve of the same system: far cheaper than
         # going back through every round.
         imbalance = blur.adjoint(weight * (residual - explained)) - penalty(step)
-        imbalance.register_hook(lambda pull: minimise(pull.contiguous())[0])  # type: ignore[no-untyped-call]
+        imbalance.register_hook(lambda pull: minimise(pull.contiguous())[0])
         step = step + (imbalance - imbalance.detach())
     return step, residual.detach() - explained
 

@@ -4,21 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from restora.restore.layers import Residual
+
 STAGES = 4
 WIDTH = 32
 STRIDE = 8  # Sides must be multiples of this.
 DETAIL_CHANNELS = 8
 CONTEXT_CHANNELS = 9
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(F.relu(self.first(x), inplace=True))
 
 
 class Stage(nn.Module):

@@ -1,0 +1,31 @@
+"""A dehaze job, from its files to its result."""
+
+import numpy as np
+
+from restora.media.image import read_image
+from restora.pipeline.images import artifact, deliver, read_reference
+from restora.pipeline.work import Outcome, Runner, Work
+from restora.restore.dehaze.chart import draw_transmission, draw_weights
+from restora.restore.dehaze.frame import dehaze, plan_for
+from restora.restore.models import Model
+from restora.tasks.dehaze import DehazeParams
+
+
+def run(work: Work[DehazeParams]) -> Outcome:
+    source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
+    plan = plan_for(work.model.network, source.pixels, work.model.device)
+    pixels = dehaze(source.pixels, plan, work.params.strength, lambda share: work.progress(0.2 + 0.6 * share))
+    outcome = deliver(work, source, pixels, reference)
+    for name, draw in (("weights", draw_weights), ("transmission", draw_transmission)):
+        outcome.artifacts[name] = artifact(work, name, draw(source.pixels, plan))
+    outcome.output = {"haze_found": plan.need > 0, "strength": round(work.params.strength * plan.need, 3)}
+    return outcome
+
+
+def warm_up(model: Model) -> None:
+    pixels = np.random.default_rng(0).integers(120, 200, (32, 32, 3), np.uint8)
+    for _ in range(3):  # TorchScript optimises a graph over its first runs.
+        dehaze(pixels, plan_for(model.network, pixels, model.device))
+
+
+RUNNER = Runner(run, warm_up)

@@ -1,0 +1,57 @@
+"""The four candidates and their weighted sum. It works pixel by pixel, so at any size."""
+
+import torch
+from torch import Tensor
+
+
+def split_maps(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The network's maps, (B, 12, H, W), in four parts of three channels.
+
+    They are the transmission's offset and two slopes; the airlight; the weights of the three
+    derived images; and the scattering candidate's weight in red, green and blue.
+    """
+    haze, airlight, derived, scattered = maps.split(3, 1)
+    return haze, airlight, derived, scattered
+
+
+def statistics(thumbnail: Tensor) -> Tensor:
+    """All that the derived images need of the whole photo: its mean colour, (B, 3, 1, 1)."""
+    return thumbnail.mean((2, 3), keepdim=True)
+
+
+def derive(image: Tensor, mean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ren's three images: grey-world balance, a stretch about the mean luminance, and gamma 2.5."""
+    luminance = mean.mean(1, keepdim=True)
+    balanced = image * ((luminance + 0.05) / (mean + 0.05))
+    return balanced, (image - luminance) * (1 + 2 * luminance), image * image * image.sqrt()
+
+
+def transmission(image: Tensor, haze: Tensor) -> Tensor:
+    """The share of the scene's light that came through, (B, 1, H, W), and never under 0.12.
+
+    It is a local linear function of the photo's own pixels, so its edges are as sharp as theirs.
+    """
+    offset, by_darkest, by_grey = haze.split(1, 1)
+    logit = offset.addcmul(by_darkest, image.amin(1, keepdim=True)).addcmul(
+        by_grey, image.mean(1, keepdim=True)
+    )
+    return 0.12 + 0.93 * torch.sigmoid(logit + 0.5)
+
+
+def fuse(image: Tensor, maps: Tensor, mean: Tensor) -> Tensor:
+    """The dehazed `image`, (B, 3, H, W), from `maps` of its size. It may leave [0, 1]."""
+    haze, airlight, weights, scattered = split_maps(maps)
+    result = scattered * airlight.addcdiv(image - airlight, transmission(image, haze))
+    balanced, stretched, darkened = derive(image, mean)
+    first, second, third = weights.split(1, 1)
+    return result.addcmul(first, balanced).addcmul(second, stretched).addcmul(third, darkened)
+
+
+def spare_extremes(image: Tensor, result: Tensor) -> Tensor:
+    """Ease `result` off as it nears black or white, so that nothing is newly clipped."""
+    change = result - image
+    room = torch.addcmul(torch.tensor(0.475, device=image.device), change.sign(), 0.5 - image).clamp_(
+        min=1e-3
+    )
+    share = (change / room).clamp_(-20, 20)
+    return torch.addcmul(image, room * share, (1 + share.square().square().square()).rsqrt().sqrt().sqrt())

@@ -1,0 +1,32 @@
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from restora.service.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    pytest.param(block, id=f"{page.stem}-{index}")
+    for page in PAGES
+    for index, block in enumerate(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    if "curl" in block
+]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_an_example_gives_a_picture(service, tmp_path, example):
+    shutil.copytree(ROOT / "samples", tmp_path / "samples")
+    script = example.replace("http://127.0.0.1:8000", service.url)
+    subprocess.run(["bash", "-ec", f"export no_proxy='*'\n{script}"], cwd=tmp_path, check=True)
+    (result,) = tmp_path.glob("*.jpg")
+    assert Image.open(result).size in {Image.open(sample).size for sample in tmp_path.glob("samples/*")}
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"RESTORA_(\w+)", (ROOT / "docs/running.md").read_text()))
+    assert documented == {name.upper() for name in Settings.model_fields}

@@ -1,0 +1,23 @@
+"""Train the dehazing model and put it in the model store. Run it again to resume."""
+
+from restora.restore.dehaze.network import DehazeNetwork
+from training.dehaze.fit import add_folders, fit, sources_of
+from training.photos import CREDITS
+from training.recipe import add_store_options, parser_for, publish, set_up
+
+DATA = [
+    "NYU Depth V2 (Silberman, Hoiem, Kohli and Fergus), licence not stated",
+    "HazeRD (Zhang, Ding and Sharma), for research",
+    "BSDS500 (Arbelaez, Maire, Fowlkes and Malik), published for research",
+    "Landscapes collected by github.com/yifan2/Image-Dehazing, licence not stated",
+    *CREDITS,
+]
+
+parser = parser_for("training.dehaze", __doc__, minutes=45)
+add_folders(parser)
+add_store_options(parser)
+args = parser.parse_args()
+device = set_up(args)
+network = DehazeNetwork()
+done = fit(network, sources_of(args), args.checkpoints / "dehaze.pt", args.minutes, args.seed, device)
+publish(network, "dehaze", "INDOOR OUTDOOR PHOTOS", args, done, DATA)
