@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import cv2
 import httpx
@@ -16,22 +17,31 @@ import numpy as np
 import psutil
 from skimage import data
 
+from restora.tasks import TASKS
+
 
 @dataclass(frozen=True)
 class Measured:
-    pixels: np.ndarray
+    content: bytes
+    job: dict[str, Any]
     seconds: float  # From the start of the upload to the end of the download.
     progress_steps: int  # How many different values of `progress` the client saw.
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return decode(self.content)
 
 
 class Service:
     def __init__(self, http: httpx.Client, pid: int) -> None:
         self.http, self.pid = http, pid
 
-    def run(self, task: str, image: bytes, **fields: str) -> Measured:
+    def run(self, task: str, *uploads: bytes, **fields: str) -> Measured:
+        """`uploads` go in the task's first file field."""
+        files = [(TASKS[task].files[0].name, upload) for upload in uploads]
         started, wait, seen = time.perf_counter(), {"Prefer": "wait=2"}, set()
         job = (
-            self.http.post(f"/v1/{task}", files={"image": image}, data=fields, headers=wait)
+            self.http.post(f"/v1/{task}", files=files, data=fields, headers=wait)
             .raise_for_status()
             .json()
         )
@@ -40,7 +50,7 @@ class Service:
             job = self.http.get(f"/v1/jobs/{job['id']}", headers=wait).json()
         content = self.http.get(f"/v1/jobs/{job['id']}/result").raise_for_status().content
         seconds = time.perf_counter() - started
-        return Measured(decode(content), seconds, len(seen))
+        return Measured(content, job, seconds, len(seen))
 
     def peak_gigabytes(self) -> float:
         """The most memory that the worker has held since it started. It needs Linux."""

@@ -1,4 +1,7 @@
-"""The methods that users would otherwise pick. Each takes and gives 8-bit RGB."""
+"""The methods that users would otherwise pick. Pictures are 8-bit RGB."""
+
+import subprocess
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -53,3 +56,14 @@ def auto_levels(pixels: np.ndarray) -> np.ndarray:
     """Stretch each channel, clipping 0.5 % at either end."""
     low, high = np.quantile(pixels, [0.005, 0.995], axis=(0, 1))
     return to_bytes((pixels - low) / np.maximum(high - low, 1))
+
+
+def enfuse(frames: list[Path], folder: Path) -> Path:
+    """Hugin's `align_image_stack` and `enfuse`, with the options that their manuals give for focus stacks."""
+    result = folder / "enfused.jpg"
+    align = ["align_image_stack", "-m", "--use-given-order", "-a", str(folder / "aligned"), *map(str, frames)]
+    subprocess.run(align, check=True, capture_output=True)
+    options = ["--exposure-weight=0", "--saturation-weight=0", "--contrast-weight=1", "--hard-mask"]
+    aligned = sorted(map(str, folder.glob("aligned*.tif")))
+    subprocess.run(["enfuse", *options, f"--output={result}", *aligned], check=True, capture_output=True)
+    return result

@@ -85,11 +85,12 @@ class Service:
         eventually(lambda: self.http.get(path).status_code == 200)
 
     def post(self, task, headers=None, **fields):
-        """Bytes go as files and the rest as text."""
-        parts = {
-            name: ("upload", value) if isinstance(value, bytes) else (None, str(value))
-            for name, value in fields.items()
-        }
+        """Bytes go as files and the rest as text. A list repeats its field."""
+        parts = [
+            (name, (f"upload{index}", value) if isinstance(value, bytes) else (None, str(value)))
+            for name, values in fields.items()
+            for index, value in enumerate(values if isinstance(values, list) else [values])
+        ]
         return self.http.post(f"/v1/{task}", files=parts, headers=headers)
 
     def job(self, job_id, headers=None):

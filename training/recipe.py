@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import torch
@@ -19,6 +21,8 @@ def parser_for(module: str, description: str | None, minutes: float) -> argparse
     parser.add_argument("--checkpoints", type=Path, default=Path("checkpoints"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--bfloat16", action="store_true", help="faster, on a processor that has it"
+    )
     return parser
 
 
@@ -38,15 +42,32 @@ def set_up(args: argparse.Namespace) -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def use_bfloat16(*parts: nn.Module) -> None:
+    """Train these parts of a model in bfloat16. Their inputs, outputs and weights stay float32."""
+    for part in parts:
+        part.forward = partial(_in_bfloat16, part)
+
+
+def _in_bfloat16(part: nn.Module, *inputs: Any) -> Any:
+    forward = partial(type(part).forward, part)
+    if not part.training:
+        return forward(*inputs)
+    with torch.autocast(inputs[0].device.type, torch.bfloat16):
+        outputs = forward(*(x if x is None else x.bfloat16() for x in inputs))
+    return tuple(x.float() for x in outputs) if isinstance(outputs, tuple) else outputs.float()
+
+
 def publish(
     model: nn.Module, task: str, folders: str, args: argparse.Namespace, done: Progress, data: list[str]
 ) -> None:
     recipe = Recipe(
-        command=f"python -m training.{task} {folders} --minutes {args.minutes:g}",
+        command=f"python -m training.{task} {folders} --minutes {args.minutes:g}" + " --bfloat16" * args.bfloat16,
         seed=args.seed,
         steps=done.steps,
         processor_minutes=round(done.minutes, 1),
         torch_version=torch.__version__,
     )
+    for part in model.modules():
+        vars(part).pop("forward", None)  # Undoes `use_bfloat16`.
     entry = export(model, ModelStore(args.store), task, task, recipe, args.credit or data)
     print(f"Wrote {args.store / entry.file}, version {entry.version}.")

@@ -8,22 +8,24 @@ from restora.errors import InputError
 from restora.tasks.task import Params, Task
 
 MAX_TEXT_BYTES = 1 << 20  # What Starlette allows a text part.
+MAX_NAME = 255
 
 
-def read_form(task: Task, form: FormData) -> tuple[Params, dict[str, BinaryIO]]:
-    """The checked fields and the uploads. HTML forms send unset fields blank, so those are skipped."""
+def read_form(task: Task, form: FormData) -> tuple[Params, dict[str, list[tuple[str, BinaryIO]]]]:
+    """The checked fields and the named uploads. HTML forms send unset fields blank: those are skipped."""
     file_names = {field.name for field in task.files}
     values: dict[str, str | bytes] = {}
-    uploads: dict[str, BinaryIO] = {}
+    repeated = {field.name for field in task.files if field.repeated}
+    uploads: dict[str, list[tuple[str, BinaryIO]]] = {}
     for name, part in form.multi_items():
         if part == "" or (isinstance(part, UploadFile) and not part.size and not part.filename):
             continue
-        if name in values or name in uploads:
+        if (name in values or name in uploads) and name not in repeated:
             raise InputError(name[:60], "this field was sent twice. Send it once.")
         if isinstance(part, str):
             values[name] = part
         elif name in file_names:
-            uploads[name] = part.file
+            uploads.setdefault(name, []).append(((part.filename or "")[-MAX_NAME:], part.file))
         else:
             values[name] = part.file.read(MAX_TEXT_BYTES + 1)
             if len(values[name]) > MAX_TEXT_BYTES and name in task.params.model_fields:
@@ -36,7 +38,10 @@ def read_form(task: Task, form: FormData) -> tuple[Params, dict[str, BinaryIO]]:
 def request_body(task: Task) -> dict[str, Any]:
     schema = task.params.model_json_schema()
     binary = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
-    properties = {field.name: binary | {"description": field.description} for field in task.files}
+    properties: dict[str, Any] = {
+        field.name: ({"type": "array", "items": binary} if field.repeated else binary) | {"description": field.description}
+        for field in task.files
+    }
     for name, field in schema["properties"].items():
         # A form leaves a field out instead of sending null, and this schema is not a document's root.
         kind = field.pop("anyOf", [{}])[0]

@@ -79,7 +79,7 @@ def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
         @router.post(
             f"/v1/{task.name}",
             summary=task.summary,
-            description=f"Send exactly one of: {', '.join(task.one_of)}." if task.one_of else None,
+            description=f"Send at most one of: {', '.join(task.one_of)}." if task.one_of else None,
             operation_id=task.name,
             tags=["tasks"],
             status_code=202,
@@ -99,6 +99,8 @@ def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
                     params = params.model_copy(
                         update={"format": negotiation.image_format(wanted, params.format)}
                     )
+                elif wanted and task.returns == "video":
+                    negotiation.check_video(wanted)
                 job = await run_in_threadpool(backend.submit, task, params, uploads, request.state.owner)
             job = await waiting.until_finished(job, seconds)
             if job.finished and wanted:

@@ -46,6 +46,11 @@ def image_format(wanted: list[str], asked: ImageFormat | None) -> ImageFormat | 
     raise HTTPException(406, f"Accept: the result is {choices}. Accept that, or image/*.")
 
 
+def check_video(wanted: list[str]) -> None:
+    if not {"video/mp4", "video/*"} & set(wanted):
+        raise HTTPException(406, "Accept: the result is video/mp4. Accept that, or video/*.")
+
+
 def _items(request: Request, header: str) -> list[tuple[str, str, dict[str, str]]]:
     """The name, value and options of each item in a header such as ``a=1; q=0.5, b``."""
     items = []

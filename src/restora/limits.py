@@ -1,15 +1,20 @@
 """The largest inputs that are accepted."""
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
 from restora.errors import LimitError
 
 
 class Limits(BaseModel):
-    max_upload_bytes: PositiveInt = 2_000_000_000
+    max_upload_bytes: PositiveInt = 50_000_000_000
     max_pixels: PositiveInt = 210_000_000
     max_blur_px: PositiveInt = 300
     max_kernel_side: PositiveInt = 1024
+    max_stack_frames: int = Field(200, ge=2, le=1000)  # A form holds no more files.
+    max_video_pixels: PositiveInt = 40_000_000
+    max_video_frames: PositiveInt = 1_000_000
+    max_video_s: PositiveInt = 14_400
+    max_gyro_rows: PositiveInt = 15_000_000
 
     def enforce(self, limit: str, value: float, field: str, what: str) -> None:
         """Refuse a `value` past the limit named `limit`."""

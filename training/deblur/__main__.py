@@ -6,12 +6,12 @@ from training.deblur.fit import fit_solver
 from training.photos import CREDITS, Photos
 from training.recipe import add_store_options, parser_for, publish, set_up
 
-parser = parser_for("training.deblur", __doc__, minutes=125)
+parser = parser_for("training.deblur", __doc__, minutes=130)
 parser.add_argument("photos", type=Path, help="a folder of sharp photos")
 add_store_options(parser)
 args = parser.parse_args()
 device = set_up(args)
 network, done = fit_solver(
-    Photos(args.photos), args.checkpoints / "deblur.pt", args.minutes, args.seed, device
+    Photos(args.photos), args.checkpoints / "deblur.pt", args, device
 )
 publish(network, "deblur", "PHOTOS", args, done, CREDITS)

@@ -31,7 +31,7 @@ from training.deblur.cases import (
 from training.deblur.fit import RATE, fit_solver
 from training.deblur.plain_unet import PlainUNet
 from training.photos import Photos
-from training.recipe import parser_for, set_up
+from training.recipe import parser_for, set_up, use_bfloat16
 
 CROP, CROP_MARGIN, BATCH = 96, 48, 4
 
@@ -89,10 +89,12 @@ def main() -> None:
     }
     for name, with_motion in (("U-Net without motion", False), ("U-Net with motion", True)):
         unet = PlainUNet(with_motion).to(device)
+        if args.bfloat16:
+            use_bfloat16(*unet.encoders, *unet.ups, *unet.decoders)
         checkpoint = args.checkpoints / f"deblur-unet-{5 if with_motion else 3}.pt"
         train(unet, partial(unet_loss, unet, photos, device), checkpoint, args.minutes, args.seed, RATE)
         methods[name] = partial(by_unet, unet)
-    solver, _ = fit_solver(photos, args.checkpoints / "deblur-short.pt", args.minutes, args.seed, device)
+    solver, _ = fit_solver(photos, args.checkpoints / "deblur-short.pt", args, device)
     methods["Our solver"] = partial(by_solver, solver)
     methods["Our solver, as served"] = partial(by_solver, load_model(ModelStore(), "deblur", device).network)
 

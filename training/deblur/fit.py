@@ -1,5 +1,6 @@
 """Training the solver."""
 
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from restora.restore.deblur.solver import solve
 from restora.train.loop import Progress, train
 from training.deblur.batches import Batch, draw_batch
 from training.photos import Photos
+from training.recipe import use_bfloat16
 
 RATE = 1.3e-3
 
@@ -43,13 +45,15 @@ def solver_loss(network: DeblurNetwork, batch: Batch, rounds: int) -> Tensor:
 
 
 def fit_solver(
-    photos: Photos, checkpoint: Path, minutes: float, seed: int, device: torch.device
+    photos: Photos, checkpoint: Path, args: argparse.Namespace, device: torch.device
 ) -> tuple[DeblurNetwork, Progress]:
     network = DeblurNetwork().to(device)
+    if args.bfloat16:
+        use_bfloat16(*network.stages)
 
     def loss_of(rng: np.random.Generator) -> Tensor:
         batch = draw_batch(photos, rng, device)
         # Serving runs as many rounds as a tile needs, so the network must not lean on one number.
         return solver_loss(network, batch, int(rng.choice([2, 3, 4, 7], p=[0.3, 0.35, 0.2, 0.15])))
 
-    return network, train(network, loss_of, checkpoint, minutes, seed, RATE)
+    return network, train(network, loss_of, checkpoint, args.minutes, args.seed, RATE)

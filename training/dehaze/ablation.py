@@ -60,7 +60,7 @@ def main() -> None:
         torch.manual_seed(args.seed)
         network = DehazeNetwork(*shape)
         fit(
-            network, sources, args.checkpoints / f"dehaze-variant-{index}.pt", args.minutes, args.seed, device
+            network, sources, args.checkpoints / f"dehaze-variant-{index}.pt", args, device
         )
         methods[name] = partial(by_network, network, device)
     methods["As served"] = partial(by_network, load_model(ModelStore(), "dehaze", device).network, device)

@@ -13,6 +13,7 @@ from restora.restore.dehaze.network import DehazeNetwork
 from restora.train.loop import Progress, train
 from training.dehaze.haze import Pair, Sources
 from training.dehaze.scenes import Scenes
+from training.recipe import use_bfloat16
 
 BATCH = 12
 RATE = 1.5e-3
@@ -32,11 +33,12 @@ def fit(
     network: DehazeNetwork,
     sources: Sources,
     checkpoint: Path,
-    minutes: float,
-    seed: int,
+    args: argparse.Namespace,
     device: torch.device,
 ) -> Progress:
     network.to(device)
+    if args.bfloat16:
+        use_bfloat16(network.stem, *network.downs, network.middle, *network.ups)
 
     def loss_of(rng: np.random.Generator) -> Tensor:
         pairs = [sources.draw(rng) for _ in range(BATCH)]
@@ -63,6 +65,7 @@ def fit(
         error = fuse(hazy, maps, mean) - clear
         # Errors in the gradient are halos and false texture, which the eye minds more than PSNR does.
         squared = error.square() + (error - error.roll((1, 1), (2, 3))).square()
+        squared = squared + 2 * (error - error.mean(1, keepdim=True)).square()  # And so are colour casts.
         total = torch.log(squared.mean((1, 2, 3)) + 8e-4).mean()
         if network.scattering:  # Keeps the transmission and the airlight meaning what their names say.
             haze, airlight, _, _ = split_maps(maps)
@@ -70,4 +73,4 @@ def fit(
             total = total + 3 * ((airlight - true_airlight).abs() * (1 - true_t)).mean()
         return total
 
-    return train(network, loss_of, checkpoint, minutes, seed, RATE)
+    return train(network, loss_of, checkpoint, args.minutes, args.seed, RATE)

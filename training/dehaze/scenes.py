@@ -33,17 +33,26 @@ class Scenes:
                 image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
                 self.photos.append((image, images.get(path.with_suffix(".depth.png"))))
         self.layouts: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.unveiled: dict[int, np.ndarray] = {}
 
-    def draw(self, rng: np.random.Generator) -> View:
+    def layout(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        if index not in self.layouts:
+            self.layouts[index] = _layout(self.photos[index][0])
+        return self.layouts[index]
+
+    def draw(self, rng: np.random.Generator, unveiled: bool = False) -> View:
+        """With `unveiled`, the photo first loses its own haze: few landscapes have none."""
         index = int(rng.integers(len(self.photos)))
         image, measured = self.photos[index]
+        if unveiled:
+            if index not in self.unveiled:
+                self.unveiled[index] = _unveil(image, *self.layout(index))
+            image = self.unveiled[index]
         if measured is not None:
             depth = measured[..., 0] / np.float32(255)
             sky = (depth > 0.99).astype(np.float32)
         else:
-            if index not in self.layouts:
-                self.layouts[index] = _layout(image)
-            depth, sky = _invent_depth(*self.layouts[index], rng)
+            depth, sky = _invent_depth(*self.layout(index), rng)
         wide, tall = rng.uniform(0.55, 1.15, 2).clip(max=1)
         left, top, mirror = rng.uniform(0, 1 - wide), rng.uniform(0, 1 - tall), rng.choice([-1, 1])
 
@@ -91,6 +100,17 @@ def _layout(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for x in (np.indices(labels.shape)[0], rough, small[..., 0], small[..., 2])
     )
     return labels, (rows < 70) & (roughness < 12) & (blue > 120) & (blue > red - 15)
+
+
+def _unveil(image: np.ndarray, labels: np.ndarray, is_sky: np.ndarray) -> np.ndarray:
+    """Take off the light that even the darkest pixels of a wide area have, outside the sky."""
+    small = cv2.resize(image, labels.shape, interpolation=cv2.INTER_AREA) / np.float32(255)
+    floor = cv2.morphologyEx(small, cv2.MORPH_OPEN, np.ones((25, 25)))
+    darkest = floor.min(2, keepdims=True)
+    veil = 0.85 * np.minimum(floor, 1.4 * darkest) * np.clip((0.7 - darkest) / 0.2, 0, 1)
+    veil = cv2.GaussianBlur(veil * ~is_sky[labels, None], (0, 0), 1.5)
+    veil = cv2.resize(veil, image.shape[1::-1])
+    return np.clip((image - 255 * veil) / (1 - veil), 0, 255).astype(np.uint8)
 
 
 def _invent_depth(

@@ -60,7 +60,7 @@ class Attempt:
         with tempfile.TemporaryDirectory(prefix="restora-") as folder:
             work = Work(
                 params=task.params.model_validate(self.job.params),
-                files={name: self.backend.storage.path(keys[0]) for name, keys in self.job.inputs.items()},
+                uploads=self.backend.inputs_of(self.job),
                 model=self.model,
                 limits=self.backend.settings,
                 folder=Path(folder),

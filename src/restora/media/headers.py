@@ -1,32 +1,55 @@
 """The checks that need only a file's header, so that a wrong request is refused at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from restora.errors import InputError
 from restora.limits import Limits
+from restora.media.gyro import read_frame_times, read_gyro
 from restora.media.image import check_fits, image_size
 from restora.media.motion import flow_size, kernel_size
-from restora.tasks.task import FileKind, ImageParams, Params, Task
+from restora.media.stack import stack_size
+from restora.media.table import check_rows
+from restora.media.upload import Upload
+from restora.media.video import video_header
+from restora.tasks.task import FileField, FileKind, ImageParams, Params, Task
 
 SIZE_OF: dict[FileKind, Callable[[Path, str, Limits], tuple[int, int]]] = {
     "image": image_size,
     "kernel": kernel_size,
     "flow": flow_size,
 }
+LOGS: dict[FileKind, Callable[[Path, str, Limits], object]] = {"gyro": read_gyro, "times": read_frame_times}
+SMALL_LOG_BYTES = 2_000_000  # Up to this size, a log is read whole.
 
 
-def check_headers(task: Task, params: Params, files: Mapping[str, Path], limits: Limits) -> None:
+def check_headers(task: Task, params: Params, files: Mapping[str, Sequence[Upload]], limits: Limits) -> float:
+    """Return the input's megapixels over all its frames, which is a measure of the job's cost."""
     first, *others = (field for field in task.files if field.name in files)
-    width, height = SIZE_OF[first.kind](files[first.name], first.name, limits)
+    width, height, frames = _size(first, files[first.name], limits)
     for field in others:
-        size = SIZE_OF[field.kind](files[field.name], field.name, limits)
-        if field.same_size and size != (width, height):
+        if field.kind in LOGS:
+            path = files[field.name][0].path
+            (LOGS[field.kind] if path.stat().st_size <= SMALL_LOG_BYTES else check_rows)(path, field.name, limits)
+            continue
+        size = _size(field, files[field.name], limits)
+        if field.same_size and size[:2] != (width, height):
             raise InputError(
                 field.name,
-                f"it is {size[0]} wide and {size[1]} high, but the upright {first.name} is {width} wide and "
+                f"it is {size[0]} wide and {size[1]} high, but the upright input is {width} wide and "
                 f"{height} high. Send one of the same size.",
             )
     params.check(width, height, limits)
     if isinstance(params, ImageParams) and params.format:
         check_fits(params.format, width, height)
+    return width * height * frames / 1e6
+
+
+def _size(field: FileField, uploads: Sequence[Upload], limits: Limits) -> tuple[int, int, int]:
+    """Width, height and frames."""
+    if field.kind == "stack":
+        return stack_size(uploads, field.name, limits)
+    if field.kind == "video":
+        header = video_header(uploads[0].path, field.name, limits)
+        return header.width, header.height, header.frames
+    return (*SIZE_OF[field.kind](uploads[0].path, field.name, limits), 1)

@@ -1,16 +1,15 @@
 """Image files. A picture leaves as it came: upright, with its depth, alpha, profile and capture data."""
 
-import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyvips
-from PIL import ExifTags, Image
 
 from restora.errors import InputError
 from restora.limits import Limits
+from restora.media.exif import for_result
 from restora.tasks.task import ImageFormat
 
 # The decoders that may run, and the format in which their pictures go back.
@@ -38,8 +37,9 @@ class Picture:
     format: ImageFormat | None = None  # How it came, if that is a format that can be written.
     lossless: bool = False  # For WebP, which may be either.
     profile: bytes | None = None
-    exif: bytes | None = None
+    exif: bytes | None = None  # As it came.
     notes: tuple[str, ...] = ()  # What reading converted or left out.
+    orientation: int = 1  # How it was stored, as EXIF has it. `pixels` are upright.
 
     @property
     def return_format(self) -> ImageFormat:
@@ -50,15 +50,21 @@ class Picture:
         return int(np.iinfo(self.pixels.dtype).max)
 
 
-def image_size(path: Path, field: str, limits: Limits) -> tuple[int, int]:
-    """The upright width and height, from the header alone."""
+def page_count(path: Path, field: str, limits: Limits) -> int:
+    """The pages of a TIFF; 1 for any other format."""
     image = _open(path, field, limits)
+    return (_tag(image, "n-pages") or 1) if image.get("vips-loader").startswith("tiff") else 1
+
+
+def image_size(path: Path, field: str, limits: Limits, page: int | None = None) -> tuple[int, int]:
+    """The upright width and height, from the header alone."""
+    image = _open(path, field, limits, page)
     sideways = _tag(image, "orientation") in (5, 6, 7, 8)
     return (image.height, image.width) if sideways else (image.width, image.height)
 
 
-def read_image(path: Path, field: str, limits: Limits) -> Picture:
-    source = _open(path, field, limits)
+def read_image(path: Path, field: str, limits: Limits, page: int | None = None) -> Picture:
+    source = _open(path, field, limits, page)
     image, notes = source, []
     profile = _tag(source, "icc-profile-data")
     try:
@@ -73,13 +79,13 @@ def read_image(path: Path, field: str, limits: Limits) -> Picture:
     colours = 3 if pixels.shape[2] >= 3 else 1
     alpha = pixels[..., colours : colours + 1] if pixels.shape[2] > colours else None
 
-    if (_tag(source, "n-pages") or 1) > 1:
+    if page is None and (_tag(source, "n-pages") or 1) > 1:
         notes.append(f"{field} holds several pictures; only the first was used.")
     loader = source.get("vips-loader").partition("load")[0].title()
     native = LOADERS[loader]
     lossless = native == "webp" and b"VP8L" in path.read_bytes()
-    exif = _capture_data(_tag(source, "exif-data"))
-    return Picture(pixels[..., :colours], alpha, native, lossless, profile, exif, tuple(notes))
+    exif, orientation = _tag(source, "exif-data"), _tag(source, "orientation")
+    return Picture(pixels[..., :colours], alpha, native, lossless, profile, exif, tuple(notes), orientation if orientation in range(1, 9) else 1)
 
 
 def check_fits(format: ImageFormat, width: int, height: int) -> None:
@@ -87,7 +93,7 @@ def check_fits(format: ImageFormat, width: int, height: int) -> None:
         raise InputError("format", f"{format} holds at most {MAX_SIDE[format]:,} pixels a side. Ask for png.")
 
 
-def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int | None = None) -> list[str]:
+def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int | None = None, keep_location: bool = False) -> list[str]:
     """Save `picture`, and return a note for each thing that the format could not hold."""
     check_fits(format, picture.pixels.shape[1], picture.pixels.shape[0])
     notes = []
@@ -101,8 +107,8 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
     if picture.alpha is not None and format == "jpeg":
         notes.append("The result was laid on white: jpeg holds no transparency.")
         image = image.flatten(background=255)
-    image = image.copy()
-    for name, blob in (("icc-profile-data", picture.profile), ("exif-data", picture.exif)):
+    image, exif = image.copy(), for_result(picture.exif, keep_location)
+    for name, blob in (("icc-profile-data", picture.profile), ("exif-data", exif)):
         if blob:
             image.set_type(pyvips.GValue.blob_type, name, blob)
     if quality is not None and format in ("png", "tiff"):
@@ -113,15 +119,15 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
         "png": {"compression": 3, "filter": "paeth"},
         "tiff": {"compression": "deflate"},
     }
-    keep = "icc|exif" if picture.exif else "icc"
+    keep = "icc|exif" if exif else "icc"
     image.write_to_target(pyvips.Target.new_to_file(str(path)), f".{format}", keep=keep, **options[format])
     return notes
 
 
-def _open(path: Path, field: str, limits: Limits) -> Any:
+def _open(path: Path, field: str, limits: Limits, page: int | None = None) -> Any:
     try:
         source = pyvips.Source.new_from_file(str(path))
-        image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="error")
+        image = pyvips.Image.new_from_source(source, f"page={page}" if page else "", access="sequential", fail_on="error")
     except pyvips.Error as error:
         raise InputError(
             field, f"this is not an image, or its header is damaged. Send {READABLE}."
@@ -138,18 +144,3 @@ def _open(path: Path, field: str, limits: Limits) -> Any:
 
 def _tag(image: Any, name: str) -> Any:
     return image.get(name) if image.get_typeof(name) else None
-
-
-def _capture_data(blob: bytes | None) -> bytes | None:
-    """EXIF less the location, the maker's note (which may repeat it), the orientation and the thumbnail."""
-    if not blob:
-        return None
-    try:
-        exif = Image.Exif()
-        exif.load(blob)
-        exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
-        for tag in (ExifTags.IFD.GPSInfo, ExifTags.Base.Orientation, ExifTags.Base.XMLPacket):
-            exif.pop(tag, None)
-        return exif.tobytes()
-    except (SyntaxError, ValueError, TypeError, OSError, struct.error):
-        return None  # Broken tags are no reason to refuse a sound picture.

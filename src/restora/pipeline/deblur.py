@@ -1,44 +1,81 @@
 """A deblur job, from its files to its result."""
 
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 
 from restora.media.image import read_image
 from restora.media.motion import read_flow, read_kernel
-from restora.pipeline.images import artifact, deliver, read_reference
+from restora.pipeline.deblur_gyro import motion_from_gyro
+from restora.restore.deblur.blind import FAILED, KERNEL_NOISE, Unchanged, estimate_motion, is_sharper
+from restora.tasks.gyro import GyroParams
+from restora.pipeline.images import artifact, deliver, keep_neutral, read_reference
 from restora.pipeline.work import Outcome, Runner, Work
 from restora.restore.deblur.chart import draw_motion
 from restora.restore.deblur.frame import deblur
-from restora.restore.deblur.motion import FieldMotion, KernelMotion, RigidMotion
+from restora.restore.deblur.motion import FieldMotion, KernelMotion, Motion, RigidMotion
 from restora.restore.deblur.noise import noise_bands
 from restora.restore.deblur.refine import refine, typical_streak
 from restora.restore.models import Model
 from restora.restore.pixels import to_pixels, to_planes
 from restora.tasks.deblur import DeblurParams
 
-AnyMotion = RigidMotion | FieldMotion | KernelMotion
+Given = RigidMotion | FieldMotion | KernelMotion
+
+USUAL_LENGTH_PX = 15.0
 
 
 def run(work: Work[DeblurParams]) -> Outcome:
     source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
     height, width, _ = source.pixels.shape
-    given = _given_motion(work, width, height)
     image, network, gamma = to_planes(source.pixels), work.model.network, work.params.gamma
     bands = noise_bands(image).to(work.model.device)
-    noise = float(network.noise(bands[None], bands.new_tensor([abs(typical_streak(given, height, width))])))
-    work.progress(0.02)
-    motion = refine(image, given, gamma, noise) if work.params.refine else given
-    work.progress(0.05)
-    done = deblur(network, image, motion, bands, gamma, lambda share: work.progress(0.05 + 0.9 * share))
+    output: dict[str, Any] = {}
+    notes: list[str] = []
 
-    outcome = deliver(work, source, to_pixels(done.image, source.pixels), reference)
-    outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(source.pixels, motion))
-    length = round(abs(typical_streak(motion, height, width)), 2)
-    used = _describe(motion) | {"refined": motion is not given, "length_px": length}
-    outcome.output = {"motion": used, "noise": round(noise, 5)}
-    if done.failed_tiles:
-        outcome.warnings.append(f"{done.failed_tiles} tiles could not be solved, and are as they came.")
+    def noise_at(length: float) -> float:
+        return float(network.noise(bands[None], bands.new_tensor([length])))
+
+    work.progress(0.02)
+    motion: Motion | Unchanged | None = None
+    if given := _given_motion(work, width, height):
+        noise = noise_at(abs(typical_streak(given, height, width)))
+        motion = refined = refine(image, given, gamma, noise) if work.params.refine else given
+        output["motion"] = _describe(refined) | {"refined": refined is not given}
+    elif "gyro" in work.files:
+        motion, output["gyro"] = motion_from_gyro(work, source, image, noise_at(USUAL_LENGTH_PX), notes)
+        output["motion"] = {"source": "gyro"}
+    if "gyro" not in work.files:
+        notes += [f"{name} was not used: there is no gyro log." for name in GyroParams.model_fields if getattr(work.params, name)]
+    if blind := motion is None:
+        motion = estimate_motion(image, gamma, noise_at(USUAL_LENGTH_PX), work.limits.max_blur_px, work.stage(0.02, 0.1))
+    assert motion is not None
+
+    pixels = source.pixels
+    if not isinstance(motion, Unchanged):
+        done = deblur(network, image, motion, bands.hypot(bands.new_tensor(KERNEL_NOISE * blind)), gamma, work.stage(0.1, 0.95))
+        if blind and not is_sharper(image, done.image):
+            motion = FAILED
+        else:
+            pixels = keep_neutral(source, to_pixels(done.image, source.pixels))
+            notes += [f"{done.failed_tiles} tiles could not be solved, and are as they came."] * bool(done.failed_tiles)
+        del done
+
+    outcome = deliver(work, source, pixels, reference)
+    used = RigidMotion() if isinstance(motion, Unchanged) else motion
+    length = abs(typical_streak(used, height, width))
+    if isinstance(used, KernelMotion) and blind:
+        output["motion"] = {"source": "estimate", "center": list(used.center), "roll": [round(x, 7) for x in used.roll]}
+        outcome.artifacts["kernel"] = artifact(work, "kernel", (used.kernel / used.kernel.max() * 65535).round().numpy().astype(np.uint16)[..., None])
+    outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(source.pixels, used))
+    outcome.output = output | {
+        "motion": None if isinstance(motion, Unchanged) else output["motion"] | {"length_px": round(length, 2)},
+        "noise": round(noise_at(length), 5),
+        "unchanged": asdict(motion) if isinstance(motion, Unchanged) else None,
+    }
+    outcome.warnings += notes
     return outcome
 
 
@@ -47,15 +84,17 @@ def warm_up(model: Model) -> None:
     deblur(model.network, image, RigidMotion(0.02, shift=(4, 2)), noise_bands(image).to(model.device), 2.2)
 
 
-def _given_motion(work: Work[DeblurParams], width: int, height: int) -> AnyMotion:
+def _given_motion(work: Work[DeblurParams], width: int, height: int) -> Given | None:
     if spec := work.params.motion:
         return RigidMotion(spec.rotation, spec.center_in(width, height), spec.shift, spec.start)
     if path := work.files.get("motion_field"):
         return FieldMotion(torch.from_numpy(read_flow(path, "motion_field", work.limits)))
-    return KernelMotion(torch.from_numpy(read_kernel(work.files["kernel"], "kernel", work.limits)))
+    if path := work.files.get("kernel"):
+        return KernelMotion(torch.from_numpy(read_kernel(path, "kernel", work.limits)))
+    return None
 
 
-def _describe(motion: AnyMotion) -> dict[str, Any]:
+def _describe(motion: Given) -> dict[str, Any]:
     if isinstance(motion, KernelMotion):
         return {"source": "kernel", "scale": round(motion.scale, 4), "angle": round(motion.angle, 4)}
     shift = [round(part, 3) for part in motion.shift]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from restora.media.image import read_image
-from restora.pipeline.images import artifact, deliver, read_reference
+from restora.pipeline.images import artifact, deliver, keep_neutral, read_reference
 from restora.pipeline.work import Outcome, Runner, Work
 from restora.restore.dehaze.chart import draw_transmission, draw_weights
 from restora.restore.dehaze.frame import dehaze, plan_for
@@ -14,8 +14,8 @@ from restora.tasks.dehaze import DehazeParams
 def run(work: Work[DehazeParams]) -> Outcome:
     source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
     plan = plan_for(work.model.network, source.pixels, work.model.device)
-    pixels = dehaze(source.pixels, plan, work.params.strength, lambda share: work.progress(0.2 + 0.6 * share))
-    outcome = deliver(work, source, pixels, reference)
+    pixels = dehaze(source.pixels, plan, work.params.strength, work.stage(0.2, 0.8))
+    outcome = deliver(work, source, keep_neutral(source, pixels), reference)
     for name, draw in (("weights", draw_weights), ("transmission", draw_transmission)):
         outcome.artifacts[name] = artifact(work, name, draw(source.pixels, plan))
     outcome.output = {"haze_found": plan.need > 0, "strength": round(work.params.strength * plan.need, 3)}

@@ -16,13 +16,18 @@ def read_reference(work: Work[Any]) -> Picture | None:
     return read_image(path, "reference", work.limits) if path else None
 
 
+def keep_neutral(source: Picture, pixels: np.ndarray) -> np.ndarray:
+    """A black-and-white photo stored as RGB must gain no colour."""
+    if source.pixels.shape[2] == 3 and all((row[:, 1:] == row[:, :1]).all() for row in source.pixels):
+        return pixels.mean(2, np.float32, keepdims=True).round().astype(pixels.dtype).repeat(3, 2)
+    return pixels
+
+
 def deliver(work: Work[Any], source: Picture, pixels: np.ndarray, reference: Picture | None) -> Outcome:
     """Save `source` with its new `pixels` as `work.params` ask, and measure the saved file."""
-    if _is_neutral(source.pixels):  # A black-and-white photo stored as RGB must gain no colour.
-        pixels = pixels.mean(2, np.float32, keepdims=True).round().astype(pixels.dtype).repeat(3, 2)
     format = work.params.format or source.return_format
     result = Product(work.folder / f"result.{format}", f"image/{format}")
-    notes = write_image(replace(source, pixels=pixels), result.path, format, work.params.quality)
+    notes = write_image(replace(source, pixels=pixels), result.path, format, work.params.quality, work.params.keep_location)
     if not (work.params.format or source.format):
         notes.append(f"The result is {format}: the input's own format cannot be written.")
     outcome = Outcome(result, warnings=[*source.notes, *notes])
@@ -42,7 +47,3 @@ def artifact(work: Work[Any], name: str, pixels: np.ndarray) -> Product:
     product = Product(work.folder / f"{name}.png", "image/png")
     write_image(Picture(pixels), product.path, "png")
     return product
-
-
-def _is_neutral(pixels: np.ndarray) -> bool:
-    return pixels.shape[2] == 3 and all((row[:, 1:] == row[:, :1]).all() for row in pixels)

@@ -1,12 +1,13 @@
 """What a task's runner is given, and what it gives back."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from restora.limits import Limits
+from restora.media.upload import Upload
 from restora.restore.models import Model
 from restora.tasks.task import Params, Task
 
@@ -16,11 +17,20 @@ P = TypeVar("P", bound=Params)
 @dataclass(frozen=True)
 class Work(Generic[P]):
     params: P
-    files: Mapping[str, Path]  # Their headers have passed `check_headers`.
+    uploads: Mapping[str, Sequence[Upload]]  # Their headers have passed `check_headers`.
     model: Model
     limits: Limits
     folder: Path  # For the files that come out.
     progress: Callable[[float], None]  # Takes the share done. It may raise, to stop the work.
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The file of each field that takes one."""
+        return {name: uploads[0].path for name, uploads in self.uploads.items()}
+
+    def stage(self, start: float, end: float) -> Callable[[float], None]:
+        """`progress` for one part of the work."""
+        return lambda share: self.progress(start + (end - start) * share)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class JobRecord(BaseModel):
     owner: str
     params: dict[str, Any]
     inputs: dict[str, list[str]]  # Storage keys, by field.
+    input_names: dict[str, str] = {}  # The caller's name for each file, by storage key.
     status: Status = "queued"
     progress: float = 0.0
     attempts: int = 0

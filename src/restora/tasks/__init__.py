@@ -2,5 +2,7 @@
 
 from restora.tasks.deblur import DEBLUR
 from restora.tasks.dehaze import DEHAZE
+from restora.tasks.fuse import FUSE
+from restora.tasks.stabilize import STABILIZE
 
-TASKS = {task.name: task for task in (DEBLUR, DEHAZE)}
+TASKS = {task.name: task for task in (DEBLUR, DEHAZE, FUSE, STABILIZE)}

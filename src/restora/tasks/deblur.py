@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
-from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Number, Strict, Task
+from restora.tasks.gyro import GYRO, GyroParams
+from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Number, Strict, Task, known_keys
 
 MAX_ROTATION = 0.25
 
@@ -29,11 +30,7 @@ class MotionSpec(Strict):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            raise ValueError('this must be a JSON object, such as {"shift": [12, 5]}')
-        for key in value.keys() - cls.model_fields.keys():
-            raise ValueError(f"the key {key[:60]!r} is not one of {', '.join(cls.model_fields)}")
-        return value
+        return known_keys(value, cls, '{"shift": [12, 5]}')
 
     @field_validator("rotation")
     @classmethod
@@ -64,7 +61,7 @@ class MotionSpec(Strict):
         return max(speeds)
 
 
-class DeblurParams(ImageParams):
+class DeblurParams(GyroParams, ImageParams):
     motion: Annotated[MotionSpec | None, FromJson] = Field(
         None, description="How the picture moved during the exposure, as JSON text or a JSON file."
     )
@@ -91,10 +88,11 @@ DEBLUR = Task(
             "motion_field", "flow", "Each pixel's displacement: .npy (H, W, 2) or .flo.", same_size=True
         ),
         FileField("kernel", "kernel", "The blur as a grey image, with its origin at pixel (w // 2, h // 2)."),
+        GYRO,
         REFERENCE,
     ),
     params=DeblurParams,
     runner="restora.pipeline.deblur:RUNNER",
-    one_of=("motion", "motion_field", "kernel"),
+    one_of=("motion", "motion_field", "kernel", "gyro"),
     example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
 )

@@ -11,11 +11,20 @@ from restora.errors import InputError
 from restora.limits import Limits
 
 ImageFormat = Literal["png", "jpeg", "webp", "tiff"]
-FileKind = Literal["image", "kernel", "flow"]
+FileKind = Literal["image", "kernel", "flow", "stack", "video", "gyro", "times"]
 
 
 def _keyword(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def known_keys(value: Any, model: type[BaseModel], example: str) -> Any:
+    """Refuse JSON that is not an object of `model`'s keys, in words that name the keys."""
+    if not isinstance(value, dict):
+        raise ValueError(f"this must be a JSON object, such as {example}")
+    for key in value.keys() - model.model_fields.keys():
+        raise ValueError(f"the key {key[:60]!r} is not one of {', '.join(model.model_fields)}")
+    return value
 
 
 def _format(value: Any) -> Any:
@@ -50,6 +59,7 @@ def _json(value: Any) -> Any:
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Keyword = BeforeValidator(_keyword)  # For a choice among words, typed in any letter case.
 FromJson = BeforeValidator(_json)  # For a field that comes as JSON text or a JSON file.
+KeepLocation = Annotated[bool, Field(description="Whether the result keeps the place where it was taken.")]
 
 
 class Strict(BaseModel):
@@ -70,6 +80,7 @@ class ImageParams(Params):
         None, description="The result's format. By default, that of the input."
     )
     quality: int | None = Field(None, ge=1, le=100, description="For JPEG and WebP results. By default, 95.")
+    keep_location: KeepLocation = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,10 @@ class FileField:
     kind: FileKind
     description: str
     same_size: bool = False  # Whether it must be as large as the task's first file.
+
+    @property
+    def repeated(self) -> bool:
+        return self.kind == "stack"
 
 
 REFERENCE = FileField(
@@ -97,7 +112,8 @@ class Task:
     runner: (
         str  # "module:name" of a `restora.pipeline.work.Runner`; a string, so that listing needs no torch.
     )
-    one_of: tuple[str, ...] = ()  # Fields of which exactly one must be sent.
+    one_of: tuple[str, ...] = ()  # Fields of which at most one may be sent.
+    returns: str = "image"  # The first half of the result's media type.
     example: Mapping[str, Any] = field(default_factory=dict)
 
     def parse(self, values: Mapping[str, str | bytes], files: Collection[str]) -> Params:
@@ -116,11 +132,8 @@ class Task:
         except ValidationError as error:
             raise _explain(error) from error
         given = [name for name in self.one_of if name in files or getattr(params, name, None) is not None]
-        if self.one_of and len(given) != 1:
-            cause = (
-                "these exclude each other. Send only one." if given else "none of these was sent. Send one."
-            )
-            raise InputError(", ".join(given or self.one_of), cause)
+        if len(given) > 1:
+            raise InputError(", ".join(given), "these exclude each other. Send only one.")
         return params
 
 

@@ -24,6 +24,8 @@ class Motion(Protocol):
         ``blurred(p)`` is the weighted mean of ``sharp(p + offset)``. N is 1 if all paths are alike.
         """
 
+
+class Correctable(Motion, Protocol):
     def nudged(self, errors: Sequence[float], streak: complex) -> Self:
         """This motion, corrected in scale, across its typical `streak` (x + iy) and along it.
 
@@ -44,7 +46,7 @@ class RigidMotion:
         arms = torch.complex(*points.unbind(1)) - complex(*self.center)
         if not self.rotation:
             arms = arms[:1]
-        times, weights = _instants(
+        times, weights = instants(
             abs(self.rotation) * float(arms.abs().max()) + math.hypot(*self.shift), points
         )
         times = times + self.start
@@ -70,7 +72,7 @@ class FieldMotion:
         height, width, _ = self.field.shape
         moves = self.field[y.clamp(0, height - 1), x.clamp(0, width - 1)].to(points.device)
         moves = self.scale * moves + moves.new_tensor(self.shift)
-        times, weights = _instants(float(moves.norm(dim=1).max()), points)
+        times, weights = instants(float(moves.norm(dim=1).max()), points)
         return (times[:, None] - 0.5) * moves[:, None], weights
 
     def nudged(self, errors: Sequence[float], streak: complex) -> Self:
@@ -81,11 +83,17 @@ class FieldMotion:
 
 @dataclass(frozen=True)
 class KernelMotion:
-    """One kernel, (h, w), for the whole frame, scaled and turned about its centre of mass."""
+    """A kernel, (h, w), scaled and turned about its centre of mass.
+
+    It holds at `center`. The camera may also have rolled as it moved: by `roll` radians for each
+    pixel of the path in x and in y.
+    """
 
     kernel: Tensor
     scale: float = 1.0
     angle: float = 0.0
+    roll: tuple[float, float] = (0.0, 0.0)
+    center: tuple[float, float] = (0.0, 0.0)
 
     def paths(self, points: Tensor) -> tuple[Tensor, Tensor]:
         kernel = self.kernel.to(points.device)
@@ -93,7 +101,11 @@ class KernelMotion:
         weights = kernel[y, x] / kernel.sum()
         offsets = torch.complex((kernel.shape[1] // 2 - x).float(), (kernel.shape[0] // 2 - y).float())
         offsets = offsets + (cmath.rect(self.scale, self.angle) - 1) * (offsets - (offsets * weights).sum())
-        return torch.view_as_real(offsets)[None], weights
+        if not any(self.roll):
+            return torch.view_as_real(offsets)[None], weights
+        turns = self.roll[0] * offsets.real + self.roll[1] * offsets.imag
+        arms = torch.complex(*points.unbind(1)) - complex(*self.center)
+        return torch.view_as_real(offsets + 1j * turns * arms[:, None]), weights
 
     def nudged(self, errors: Sequence[float], streak: complex) -> Self:
         scale = self.scale * math.exp(SCALE_ERROR * errors[0] + SHIFT_ERROR * errors[2])
@@ -126,7 +138,7 @@ def centroids(offsets: Tensor, weights: Tensor) -> Tensor:
     return weights @ offsets
 
 
-def _instants(length: float, like: Tensor) -> tuple[Tensor, Tensor]:
+def instants(length: float, like: Tensor) -> tuple[Tensor, Tensor]:
     count = 4 + math.ceil(POINTS_A_PIXEL * length)
     return (torch.arange(count, device=like.device) + 0.5) / count, like.new_full((count,), 1 / count)
 

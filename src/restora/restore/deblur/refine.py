@@ -21,6 +21,7 @@ from torch.nn import functional as F
 from restora.restore.deblur.motion import (
     SCALE_ERROR,
     SHIFT_ERROR,
+    Correctable,
     KernelMotion,
     Motion,
     centroids,
@@ -30,7 +31,7 @@ from restora.restore.deblur.motion import (
 from restora.restore.deblur.operator import rasterise
 from restora.restore.deblur.solver import streak_channels, streak_length
 
-M = TypeVar("M", bound=Motion)
+M = TypeVar("M", bound=Correctable)
 
 MIN_LENGTH_PX = 3.0  # A shorter blur cannot be told from the lens's own softness.
 WORKING_LENGTH_PX = 30  # Longer blurs are measured on a reduced photo.
@@ -64,11 +65,8 @@ def refine(image: Tensor, motion: M, gamma: float, noise: float) -> M:
     if len(spectra.centres) < MIN_PATCHES:
         return motion
 
-    def costs(errors: Sequence[float]) -> Tensor:
-        return EVIDENCE * spectra.costs(motion.nudged(errors, streak))
-
     def total(errors: Sequence[float]) -> float:
-        return float(costs(errors).sum() + np.square(errors).sum() / 2)
+        return float(EVIDENCE * spectra.costs(motion.nudged(errors, streak)).sum() + np.square(errors).sum() / 2)
 
     start = np.array(min(product(np.linspace(-2, 2, 11), np.linspace(-2, 2, 5), [0.0]), key=total))
     options = {
@@ -81,26 +79,29 @@ def refine(image: Tensor, motion: M, gamma: float, noise: float) -> M:
         total, start, method="Nelder-Mead", bounds=[(-REACH, REACH)] * 3, options=options
     ).x.tolist()
 
-    gains = costs([0, 0, 0]) - costs(best)
-    agreement = gains.mean() / (gains.std() + 1e-9) * len(gains) ** 0.5
     change = math.hypot(SCALE_ERROR * best[0] + SHIFT_ERROR * best[2], SHIFT_ERROR * best[1])
     least = (
         MIN_KERNEL_CHANGE
         if isinstance(motion, KernelMotion)
         else max(MIN_CHANGE, MIN_CHANGE_PX / abs(streak))
     )
-    clear = gains.sum() > MIN_GAIN and agreement > MIN_AGREEMENT and change > least
+    clear = change > least and is_clear(spectra.costs(motion) - spectra.costs(motion.nudged(best, streak)))
     ran_away = max(map(abs, best)) > 0.98 * REACH
     return motion.nudged(best, streak) if clear and not ran_away else motion
+
+
+def is_clear(gains: Tensor) -> bool:
+    """Whether these gains in log likelihood, one a patch, are large and agree."""
+    return bool(EVIDENCE * gains.sum() > MIN_GAIN and gains.mean() * len(gains) ** 0.5 > MIN_AGREEMENT * gains.std())
 
 
 class PatchSpectra:
     """Power spectra of the gradients of a photo's most detailed patches, in linear light."""
 
-    def __init__(self, image: Tensor, length: float, gamma: float, noise: float) -> None:
+    def __init__(self, image: Tensor, length: float, gamma: float, noise: float, most: int = MAX_PATCHES) -> None:
         self.reduction = math.ceil(length / WORKING_LENGTH_PX)
         self.side = side = 2 * next_fast_len(round(max(32, 1.7 * length / self.reduction)), True)
-        patches, self.centres = _detailed_patches(image, (side + 1) * self.reduction)
+        patches, self.centres = _detailed_patches(image, (side + 1) * self.reduction, most)
         if len(patches) < MIN_PATCHES:
             return
         light = F.avg_pool2d((patches**gamma).mean(1), self.reduction)
@@ -145,7 +146,7 @@ class PatchSpectra:
         return spectra.flatten(1)[:, self.used]
 
 
-def _detailed_patches(image: Tensor, side: int) -> tuple[Tensor, Tensor]:
+def _detailed_patches(image: Tensor, side: int, most: int) -> tuple[Tensor, Tensor]:
     """Patches, (N, 3, side, side), with detail and little clipping, and their centres, (N, 2)."""
     counts = [
         min(max(round(1.4 * extent / side), 2), 14) if extent >= side else 0 for extent in image.shape[1:]
@@ -159,7 +160,7 @@ def _detailed_patches(image: Tensor, side: int) -> tuple[Tensor, Tensor]:
         detail = float(sample.diff(dim=1).abs().mean() * sample.diff(dim=2).abs().mean())
         if detail > 0 and (sample.mean(0) > 0.97).float().mean() < 0.3:
             scored.append((detail, x, y))
-    best = sorted(scored, reverse=True)[:MAX_PATCHES]
+    best = sorted(scored, reverse=True)[:most]
     patches = [image[:, y : y + side, x : x + side] for _, x, y in best]
     centres = torch.tensor([[x + side / 2, y + side / 2] for _, x, y in best])
     return torch.stack(patches) if patches else torch.empty(0), centres

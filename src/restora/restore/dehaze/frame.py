@@ -25,7 +25,7 @@ GPU_STRIP_PIXELS = 4_000_000
 class Plan:
     """What to do to a photo, whatever its size."""
 
-    maps: Tensor  # (1, 12, 64, 64)
+    maps: Tensor  # (1, 13, 64, 64)
     mean: Tensor  # (1, 3, 1, 1)
     blank: Tensor  # (1, 4, 64, 64): the colour of areas without detail, and how blank each is.
     need: float  # 0 for a photo without haze, rising to 1.

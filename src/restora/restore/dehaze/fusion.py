@@ -5,12 +5,13 @@ from torch import Tensor
 
 
 def split_maps(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The network's maps, (B, 12, H, W), in four parts of three channels.
+    """The network's maps, (B, 13, H, W), in four parts of three channels.
 
     They are the transmission's offset and two slopes; the airlight; the weights of the three
-    derived images; and the scattering candidate's weight in red, green and blue.
+    derived images; and the scattering candidate's weight in red, green and blue. The last map is
+    for `fuse` alone: the share of the change in colour that is held back.
     """
-    haze, airlight, derived, scattered = maps.split(3, 1)
+    haze, airlight, derived, scattered, _ = maps.split(3, 1)
     return haze, airlight, derived, scattered
 
 
@@ -44,7 +45,10 @@ def fuse(image: Tensor, maps: Tensor, mean: Tensor) -> Tensor:
     result = scattered * airlight.addcdiv(image - airlight, transmission(image, haze))
     balanced, stretched, darkened = derive(image, mean)
     first, second, third = weights.split(1, 1)
-    return result.addcmul(first, balanced).addcmul(second, stretched).addcmul(third, darkened)
+    result = result.addcmul(first, balanced).addcmul(second, stretched).addcmul(third, darkened)
+    # Thick haze magnifies any error in the airlight's colour into a cast.
+    change = result - image
+    return result.addcmul(maps[:, -1:], change.mean(1, keepdim=True) - change)
 
 
 def spare_extremes(image: Tensor, result: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from restora.restore.dehaze.fusion import derive, fuse, statistics
 from restora.restore.layers import Residual
 
 THUMBNAIL = 256  # Every photo is squeezed into this square, so its size cannot change its look.
-WIDTHS = (16, 32, 48, 64)  # At 64, 32, 16 and 8 pixels a side.
+WIDTHS = (16, 32, 64, 96)  # At 64, 32, 16 and 8 pixels a side.
 INPUTS = 12
 QUANTILES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.93, 0.98, 0.999)
 
@@ -75,12 +75,12 @@ class DehazeNetwork(nn.Module):
         self.middle = Residual(deep)
         self.ups = nn.ModuleList(Up(a, b, deep) for a, b in zip(WIDTHS[:0:-1], WIDTHS[-2::-1], strict=True))
         self.fine = nn.Conv2d(WIDTHS[0], 3, 1)  # The transmission, and how it follows the photo.
-        self.coarse = nn.Conv2d(deep, 3 + 4 + 3, 1)  # The airlight, the weights and the tint.
+        self.coarse = nn.Conv2d(deep, 3 + 4 + 3 + 1, 1)  # Airlight, weights, tint and restraint.
         for parameter in [*self.fine.parameters(), *self.coarse.parameters()]:
             nn.init.zeros_(parameter)
 
     def forward(self, thumbnail: Tensor) -> list[Tensor]:
-        """Each pass's maps for `fuse`, (B, 12, 64, 64), from (B, 3, 256, 256) in [0, 1]."""
+        """Each pass's maps for `fuse`, (B, 13, 64, 64), from (B, 3, 256, 256) in [0, 1]."""
         mean, small = statistics(thumbnail), F.avg_pool2d(thumbnail, 4)
         cues = _cues(thumbnail, mean)
         ranked = cues[:, :5, ::3, ::3].flatten(2).sort().values
@@ -129,7 +129,7 @@ class DehazeNetwork(nn.Module):
         return maps
 
     def _maps(self, fine: Tensor, coarse: Tensor, airlight: Tensor, small: Tensor) -> Tensor:
-        glow, derived, scattered, tint = coarse.split([3, 3, 1, 3], 1)
+        glow, derived, scattered, tint, restraint = coarse.split([3, 3, 1, 3, 1], 1)
         scattered = (1 + 0.3 * scattered) * torch.exp(0.3 * tint.mean((2, 3), keepdim=True))
         smooth = _enlarge(torch.cat([airlight + 0.5 * glow, 0.3 * derived, scattered], 1), 8)
         if not self.scattering:  # The paper's: the three derived images alone, weighed as finely as can be.
@@ -137,7 +137,7 @@ class DehazeNetwork(nn.Module):
             smooth = torch.cat([glow, derived + 0.3 * fine + 0.33, 0 * scattered], 1)
         level, slopes = fine.split([1, 2], 1)
         guides = torch.cat([small.amin(1, keepdim=True), small.mean(1, keepdim=True)], 1)
-        return torch.cat([level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth], 1)
+        return torch.cat([level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth, _enlarge(restraint, 8)], 1)
 
 
 def _cues(thumbnail: Tensor, mean: Tensor) -> Tensor:

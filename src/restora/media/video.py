@@ -1,0 +1,126 @@
+"""Reading video files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from restora.errors import InputError
+from restora.limits import Limits
+
+READABLE = "MP4, MOV or WebM"
+# With these, no upload can be a playlist, or have a demuxer open anything else.
+GUARDS = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "none", "enable_drefs": "0"}
+MIN_SIDE = 16
+SHORT_BY_S = 0.5
+
+
+@dataclass(frozen=True)
+class VideoHeader:
+    width: int  # As stored.
+    height: int
+    frames: int  # Perhaps an estimate.
+    seconds: float
+
+
+@contextmanager
+def open_container(path: Path, field: str, limits: Limits | None = None) -> Iterator[Any]:
+    # Finding the streams may decode a frame, so the decoders are told the limit too.
+    options = {"max_pixels": str(min(2 * limits.max_video_pixels, 2**31 - 1))} if limits else {}
+    with path.open("rb") as file:
+        try:
+            container = av.open(file, "r", options=options, container_options=GUARDS, metadata_errors="ignore")
+        except (av.FFmpegError, OSError, ValueError) as error:
+            file.seek(4)
+            if file.read(4) == b"ftyp":
+                cause = f"the file breaks off at byte {path.stat().st_size:,}, before its index. Send the whole file again."
+            else:
+                cause = f"this is not a video, or its header is damaged. Send {READABLE}."
+            raise InputError(field, cause) from error
+        with container:
+            yield container
+
+
+def video_header(path: Path, field: str, limits: Limits) -> VideoHeader:
+    with open_container(path, field, limits) as container:
+        stream = picture_stream(container, field)
+        seconds = _seconds(container, stream)
+        header = VideoHeader(stream.width, stream.height, stream.frames or round(seconds * float(stream.guessed_rate or 30)), seconds)
+    limits.enforce("max_video_pixels", header.width * header.height, field, "the pixel count of a frame")
+    limits.enforce("max_video_frames", header.frames, field, "the number of frames")
+    limits.enforce("max_video_s", header.seconds, field, "the duration in seconds")
+    if min(header.width, header.height) < MIN_SIDE:
+        raise InputError(field, f"its frames are {header.width} by {header.height}. They need {MIN_SIDE} pixels a side.")
+    return header
+
+
+def picture_stream(container: Any, field: str) -> Any:
+    streams = [x for x in container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
+    if not streams:
+        raise InputError(field, f"the file has no video stream. Send {READABLE} with a picture.")
+    if streams[0].codec_context is None:
+        raise InputError(field, "its video is in a codec that cannot be read. Send H.264, HEVC or VP9.")
+    return streams[0]
+
+
+def decode(container: Any, field: str, limits: Limits, on_other: Callable[[Any], None] | None = None) -> Iterator[av.VideoFrame]:
+    """Every frame, with rising timestamps. `on_other` gets the other streams' packets as they come."""
+    stream = picture_stream(container, field)
+    stream.thread_type = "AUTO"
+    step = max(round(1 / (Fraction(stream.guessed_rate or 30) * stream.time_base)), 1)
+    count, packets, first, last, end_s = 0, 0, None, None, 0.0
+
+    def broken(cause: str) -> InputError:
+        reached = float((last - first) * stream.time_base) if count else 0
+        return InputError(field, f"the video {cause} after {count:,} frames, at {reached:.2f} s. Send the whole file again.")
+
+    try:
+        for packet in container.demux():
+            if packet.pts is not None:
+                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is not stream:
+                if on_other and packet.size:
+                    on_other(packet)
+                continue
+            if packet.is_corrupt:
+                raise broken("breaks off")
+            packets += bool(packet.size)
+            for frame in packet.decode():
+                if frame.pts is None:
+                    frame.pts = 0 if last is None else last + step
+                frame.pts = last = frame.pts if last is None else max(frame.pts, last + 1)
+                first, count = last if first is None else first, count + 1
+                frame.time_base = stream.time_base
+                limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
+                limits.enforce("max_video_pixels", frame.width * frame.height, field, "the pixel count of a frame")
+                yield frame
+    except av.FFmpegError as error:
+        raise broken("is damaged or breaks off") from error
+    # An edit list may hide frames, so it is a file's length that shows whether its end is there.
+    due_s = (container.duration or 0) / av.time_base + min(container.start_time or 0, 0) / av.time_base
+    indexed = len(stream.index_entries) if "mov" in container.format.name else 0
+    if not count or packets < indexed or (not indexed and end_s < due_s - SHORT_BY_S):
+        raise broken("breaks off")
+
+
+def quarter_turns(frame: av.VideoFrame) -> int:
+    """How often the frame is turned anticlockwise to be shown."""
+    return round(frame.rotation / 90) % 4
+
+
+def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views of a planar frame's planes."""
+    kind = np.dtype(np.uint8 if frame.format.components[0].bits <= 8 else np.uint16)
+    return [
+        np.frombuffer(plane, kind, plane.height * plane.line_size // kind.itemsize).reshape(plane.height, -1)[:, : plane.width]
+        for plane in frame.planes
+    ]
+
+
+def _seconds(container: Any, stream: Any) -> float:
+    return float(stream.duration * stream.time_base) if stream.duration else (container.duration or 0) / av.time_base

@@ -1,0 +1,96 @@
+"""Motion for a photo that came with none, or the reason to leave it alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+
+import cv2
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from restora.restore.deblur.blind_kernel import estimate_kernel
+from restora.restore.deblur.motion import KernelMotion, RigidMotion
+from restora.restore.deblur.refine import EVIDENCE, MIN_PATCHES, PatchSpectra, is_clear, typical_streak
+
+MIN_SIDE = 96
+MIN_LENGTH_PX = 4.0
+ROUND = 0.945  # A kernel's correlation with its own mean over all directions.
+MIN_GAIN = 0.08  # In log likelihood, for each frequency.
+MIN_SPARSER = 0.985
+KERNEL_NOISE = 0.005  # The solver takes an estimated kernel's errors for this much more noise.
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    code: str
+    reason: str
+
+
+TOO_SMALL = Unchanged("too_little_detail", "The photo is too small or too plain for its blur to be measured.")
+SHARP = Unchanged("sharp", "No motion blur was found.")
+DEFOCUS = Unchanged("not_motion", "The softness is the same in every direction, so it is not from motion.")
+PARTLY_SHARP = Unchanged("partly_sharp", "Parts of the photo are sharp, so the blur is not from the camera's shake.")
+FAILED = Unchanged("estimate_failed", "No blur could be found that makes the photo sharper. Send its motion or a gyro log.")
+
+
+@torch.inference_mode()
+def estimate_motion(image: Tensor, gamma: float, noise: float, longest: int, progress: Callable[[float], None]) -> KernelMotion | Unchanged:
+    """`image` is (3, H, W) in [0, 1]."""
+    _, height, width = image.shape
+    grey = image.mean(0)
+    if min(height, width) < MIN_SIDE or float(grey.std()) < 2 * noise:
+        return TOO_SMALL
+    # Halfway to linear light: fully there, the few brightest edges would outweigh all the rest.
+    kernel, center = estimate_kernel(grey.pow(min(gamma, 1.5)).numpy(), (image.amax(0) > 0.98).float().numpy(), longest, progress)
+    motion = KernelMotion(torch.from_numpy(kernel), center=center)
+    length = abs(typical_streak(motion, height, width))
+    spectra = PatchSpectra(image, max(length, 8), gamma, noise)
+    if length >= MIN_LENGTH_PX and len(spectra.centres) >= MIN_PATCHES:
+        # One sharp subject has detail where the kernel lets none through, and so speaks against it.
+        gains = (spectra.costs(RigidMotion()) - spectra.costs(motion)) / len(spectra.used)
+        if gains.quantile(0.1) > 0 and gains.median() > MIN_GAIN:
+            return DEFOCUS if _roundness(kernel) > ROUND else _with_roll(motion, spectra, max(height, width))
+    return _why_not(PatchSpectra(image, 8, gamma, noise))
+
+
+def is_sharper(before: Tensor, after: Tensor) -> bool:
+    """Deblurring gathers a photo's gradients into fewer pixels. Ringing spreads them over more."""
+    spreads = []
+    for image in (before, after):
+        grey = cv2.GaussianBlur(image.mean(0).numpy(), (0, 0), 1)
+        size = cv2.magnitude(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1))
+        spreads.append(float(size.mean() / np.sqrt(np.square(size).mean() + 1e-12)))
+    return spreads[1] < MIN_SPARSER * spreads[0]
+
+
+def _why_not(spectra: PatchSpectra) -> Unchanged:
+    if len(spectra.centres) < MIN_PATCHES:
+        return TOO_SMALL
+    streaks = [RigidMotion(shift=shift) for shift in ((6, 0), (4, 4), (0, 6), (-4, 4))]
+    best = torch.stack([spectra.costs(streak) for streak in streaks]).amin(0)
+    blurred = float((spectra.costs(RigidMotion()) > best).float().mean())
+    return SHARP if blurred < 0.3 else PARTLY_SHARP if blurred < 0.85 else FAILED
+
+
+def _with_roll(motion: KernelMotion, spectra: PatchSpectra, side: int) -> KernelMotion:
+    """`motion`, changing across the frame if the photo clearly shows that it does."""
+
+    def rolled(amounts: np.ndarray) -> KernelMotion:
+        return replace(motion, roll=(float(amounts[0]) / side, float(amounts[1]) / side))
+
+    def total(amounts: np.ndarray) -> float:
+        return float(EVIDENCE * spectra.costs(rolled(amounts)).sum() + np.square(amounts / 0.5).sum() / 2)
+
+    start = min(map(np.array, product(np.linspace(-0.8, 0.8, 5), repeat=2)), key=total)
+    options = {"initial_simplex": [start, *(start + 0.15 * np.eye(2))], "xatol": 0.02, "fatol": 0.3, "maxfev": 40}
+    best = minimize(total, start, method="Nelder-Mead", bounds=[(-1.5, 1.5)] * 2, options=options).x
+    return rolled(best) if np.hypot(*best) > 0.1 and is_clear(spectra.costs(motion) - spectra.costs(rolled(best))) else motion
+
+
+def _roundness(kernel: np.ndarray) -> float:
+    y, x = np.indices(kernel.shape)
+    rings = np.hypot(y - np.average(y, weights=kernel), x - np.average(x, weights=kernel)).round().astype(int)
+    mean = (np.bincount(rings.ravel(), kernel.ravel()) / np.maximum(np.bincount(rings.ravel()), 1))[rings]
+    return float(np.linalg.norm(mean) / np.linalg.norm(kernel))

@@ -1,0 +1,60 @@
+"""How much of its sources a fused picture holds. These need no reference."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from restora.restore.fuse.placed import LUMA, PlacedFrames, mix
+
+ROWS = 64  # At a time, so that they stay in the cache.
+
+
+def fusion_metrics(fused: np.ndarray, frames: PlacedFrames, progress: Callable[[float], None]) -> dict[str, float]:
+    """Q^AB/F (Xydeas and Petrovic, 2000), mutual information summed over the frames, and entropy.
+
+    All are taken of 8-bit luma, as in the literature. A frame counts only where it covers the picture.
+    """
+    white = np.float32(np.iinfo(fused.dtype).max)
+    result = _bytes(mix([fused[..., channel] / white for channel in range(frames.stack.colours)], LUMA))
+    result_strength, result_angle = _edges(result)
+    kept = whole = information = 0.0
+    for index in range(len(frames)):
+        grey, coverage = frames.grey(index, LUMA)
+        source = _bytes(grey)
+        covered = None if coverage is None else (coverage > 0).view(np.uint8)
+        strengths, angles = _edges(source)
+        if covered is not None:
+            strengths *= torch.from_numpy(covered)
+        parts = (x.split(ROWS) for x in (strengths, angles, result_strength, result_angle))
+        kept += sum(_kept(*strip) for strip in zip(*parts, strict=True))
+        whole += float(strengths.sum())
+        joint = cv2.calcHist([source, result], [0, 1], covered, [256, 256], [0, 256, 0, 256])
+        information += _entropy(joint.sum(0)) + _entropy(joint.sum(1)) - _entropy(joint)
+        progress((index + 1) / len(frames))
+    entropy = _entropy(cv2.calcHist([result], [0], None, [256], [0, 256]))
+    return {"qabf": kept / whole if whole else 1.0, "mi": information, "entropy": entropy}
+
+
+def _kept(strength: Tensor, angle: Tensor, result_strength: Tensor, result_angle: Tensor) -> float:
+    same_strength = (torch.minimum(strength, result_strength) + 1e-9) / (torch.maximum(strength, result_strength) + 1e-9)
+    same_angle = 1 - (angle - result_angle).abs_() * (2 / torch.pi)
+    shares = torch.sigmoid(15 * (same_strength - 0.5)) * torch.sigmoid(22 * (same_angle - 0.8))
+    return 0.9994 * 0.9879 * float((shares * strength).sum())
+
+
+def _bytes(grey: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(np.maximum(grey, 0), alpha=255)
+
+
+def _edges(grey: np.ndarray) -> tuple[Tensor, Tensor]:
+    dx, dy = (torch.from_numpy(cv2.Sobel(grey, cv2.CV_32F, *order)) for order in ((1, 0), (0, 1)))
+    strength = dx.square().addcmul_(dy, dy).sqrt_()
+    return strength, dy.div_(dx).nan_to_num_(torch.inf, torch.inf, torch.inf).atan_()
+
+
+def _entropy(counts: np.ndarray) -> float:
+    shares = counts[counts > 0].astype(np.float64) / counts.sum(dtype=np.float64)
+    return float(0.0 - (shares * np.log2(shares)).sum())

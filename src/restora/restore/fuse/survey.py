@@ -1,0 +1,86 @@
+"""One look at every frame of a stack, keeping the little that alignment and exposure matching need."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import cv2
+import numpy as np
+
+PROXY_SIDE = 1400  # At most. Alignment on it is good to a twentieth of its pixel.
+THUMBNAIL_SIDE = 128
+SPOT = cv2.getStructuringElement(cv2.MORPH_RECT, (21, 21))  # Dust is smaller than this in a proxy.
+
+
+@dataclass(frozen=True)
+class Survey:
+    shape: tuple[int, int]
+    colours: int  # 1 if every frame is grey, else 3.
+    has_alpha: bool
+    dtype: np.dtype  # That of the deepest frame.
+    peak: float  # The level, up to 1, of the stack's highlights.
+    thumbnails: list[np.ndarray]  # (h, w, 3) in [0, 1], or NaN where transparent.
+    sharpness: np.ndarray  # (N, cells): the logarithm of fine detail's energy.
+    clean: np.ndarray  # Of a proxy's shape: 0 on dust, else 1.
+    factor: int  # Frame pixels to a proxy pixel.
+    spool: IO[bytes]
+
+    def proxy(self, index: int) -> np.ndarray:
+        """A frame in grey, reduced by `factor` and free of hot pixels."""
+        self.spool.seek(index * 4 * self.clean.size)
+        return np.frombuffer(self.spool.read(4 * self.clean.size), np.float32).reshape(self.clean.shape)
+
+
+def split_alpha(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """A frame is (H, W, C), uint8 or uint16. With 2 or 4 channels, the last is alpha."""
+    return (frame[..., :-1], frame[..., -1]) if frame.shape[2] in (2, 4) else (frame, None)
+
+
+def _grey_of(colours: np.ndarray) -> np.ndarray:
+    """The channels count alike: a blue stain is as much a subject as a green one."""
+    return cv2.transform(colours, np.full((1, 3), 1 / 3)) if colours.shape[2] == 3 else colours[..., 0]
+
+
+def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[float], None]) -> Survey:
+    """The proxies go to `spool`, an empty file, so that memory does not grow with the stack."""
+    thumbnails, sharpness, kinds, peak = [], [], [], 1e-3
+    faintest, total = np.float32(np.inf), np.float32(0)
+    for index, frame in enumerate(frames):
+        colours, alpha = split_alpha(frame)
+        height, width = shape = colours.shape[:2]
+        white, factor = np.float32(np.iinfo(frame.dtype).max), -(-max(shape) // PROXY_SIDE)
+        factor = min(factor, *shape)
+        kinds.append((colours.shape[2], alpha is not None, frame.dtype))
+
+        grey = cv2.medianBlur(_grey_of(colours), 3)[: height - height % factor, : width - width % factor]
+        proxy = _reduce(grey.astype(np.float32), factor) / white
+        spool.write(proxy.tobytes())
+        peak = max(peak, float(np.quantile(proxy[::3, ::3], 0.999)))
+        energy = cv2.resize(np.square(cv2.Laplacian(proxy, -1)), (16, 16), interpolation=cv2.INTER_AREA)
+        sharpness.append(np.log(energy.ravel() / (proxy.mean() ** 2 + 1e-8) + 1e-6))
+        spots = cv2.morphologyEx(cv2.GaussianBlur(proxy, (0, 0), 1), cv2.MORPH_BLACKHAT, SPOT)
+        spots /= cv2.blur(proxy, (21, 21)) + np.float32(1e-3)
+        faintest, total = np.minimum(faintest, spots), total + spots
+
+        step = max(max(shape) // THUMBNAIL_SIDE, 1)
+        thumbnail = np.atleast_3d(_reduce(colours.astype(np.float32), min(step, *shape))) / white
+        if alpha is not None:
+            thumbnail[_reduce((alpha == 0).astype(np.float32), min(step, *shape)) > 0] = np.nan
+        thumbnails.append(np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3))))
+        progress((index + 1) / len(frames))
+
+    # Dust darkens the same place by the same share in every frame; the scene blurs or moves.
+    dust = np.asarray((faintest > 0.02) & (faintest > 0.55 * total / len(frames)), np.uint8)
+    clean = 1 - cv2.dilate(dust, np.ones((7, 7)))
+    if clean.mean() < 0.6:  # That is the scene itself, which hardly changes.
+        clean[:] = 1
+    channels, alphas, types = zip(*kinds, strict=True)
+    return Survey(
+        (height, width), max(channels), any(alphas), np.result_type(*set(types)), peak, thumbnails,
+        np.array(sharpness), clean, factor, spool,
+    )
+
+
+def _reduce(image: np.ndarray, factor: int) -> np.ndarray:
+    height, width = (side // factor for side in image.shape[:2])
+    return cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)

@@ -1,0 +1,17 @@
+"""Train the focus network and put it in the model store. Run it again to resume."""
+
+from pathlib import Path
+
+from restora.restore.fuse.network import FocusNetwork
+from training.fuse.fit import fit
+from training.photos import CREDITS, Photos
+from training.recipe import add_store_options, parser_for, publish, set_up
+
+parser = parser_for("training.fuse", __doc__, minutes=20)
+parser.add_argument("photos", type=Path, help="a folder of sharp photos")
+add_store_options(parser)
+args = parser.parse_args()
+device = set_up(args)
+network = FocusNetwork()
+done = fit(network, Photos(args.photos), args.checkpoints / "fuse.pt", args, device)
+publish(network, "fuse", "PHOTOS", args, done, CREDITS)

@@ -1,0 +1,21 @@
+"""Train the stabilizing cascade and put it in the model store. Run it again to resume."""
+
+from restora.restore.stabilize.network import CascadeNetwork
+from training.recipe import add_store_options, parser_for, publish, set_up
+from training.stabilize.fit import add_sources, clips_of, fit
+
+DATA = [
+    "Gyro traces of GyroDeblurNet (Yang et al.), licence not stated",
+    "NYU Depth V2 (Silberman, Hoiem, Kohli and Fergus), licence not stated",
+    "Demo clips of SAM 2 (Meta), Apache-2.0",
+    "A sample clip of gpmf-parser (GoPro), Apache-2.0 or MIT",
+]
+
+parser = parser_for("training.stabilize", __doc__, minutes=4)
+add_sources(parser)
+add_store_options(parser)
+args = parser.parse_args()
+device = set_up(args)
+network = CascadeNetwork()
+done = fit(network, clips_of(args), args.checkpoints / "stabilize.pt", args, device)
+publish(network, "stabilize", "TRACE INDOOR STEADY...", args, done, DATA)

@@ -1,0 +1,57 @@
+"""Train the cascade with neither, each and both of the paper's losses, and compare them on shaky clips."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from restora.limits import Limits
+from restora.model_store import ModelStore
+from restora.pipeline.clip import Clip
+from restora.restore.models import load_model
+from restora.restore.stabilize.analysis import analyse
+from restora.restore.stabilize.network import CascadeNetwork, fitted
+from restora.restore.stabilize.plan import Wishes, plan_shot
+from restora.restore.stabilize.quality import steadiness
+from restora.restore.stabilize.render import render
+from training.recipe import parser_for, set_up
+from training.stabilize.fit import add_sources, clips_of, fit
+
+VARIANTS = {"Neither loss": (False, False), "Frequency loss": (True, False), "Local-motion loss": (False, True), "Both losses": (True, True)}
+MEASURED = slice(40, 120)  # Frames of each clip.
+
+
+def main() -> None:
+    parser = parser_for("training.stabilize.ablation", __doc__, minutes=1)
+    add_sources(parser)
+    parser.add_argument("--test", type=Path, required=True, help="a folder of shaky MP4 clips without cuts")
+    args = parser.parse_args()
+    device, clips = set_up(args), clips_of(args)
+    networks: dict[str, Any] = {"No cascade": None}
+    for index, (name, losses) in enumerate(VARIANTS.items()):
+        torch.manual_seed(args.seed)
+        networks[name] = CascadeNetwork()
+        fit(networks[name], clips, args.checkpoints / f"stabilize-variant-{index}.pt", args, device, losses)
+    networks["As served"] = load_model(ModelStore(), "stabilize", device).network
+
+    scores: dict[str, list[tuple[float, float, float]]] = {name: [] for name in networks}
+    for path in sorted(args.test.glob("*.mp4")):
+        clip = Clip(path, str(path), Limits())
+        times, proxies = zip(*((frame.time, clip.proxy_of(frame)) for frame in clip.frames()), strict=True)
+        mesh, measured = clip.mesh, analyse(proxies, clip.mesh)[0]
+        _, before = steadiness(mesh, [measured.part(MEASURED)])
+        for name, network in networks.items():
+            shot = plan_shot(network, mesh, measured, np.array(times), Wishes(2, 0.25, False), device)
+            warped = (render([x], warp / mesh.half, [x.shape])[0] for x, warp in zip(proxies[MEASURED], shot.warps[MEASURED], strict=True))
+            stability, jitter = steadiness(mesh, [analyse(warped, mesh)[0]])
+            warps = torch.from_numpy(np.array(shot.warps))[None]
+            scores[name].append((np.log(jitter * shot.zoom / before), stability, float((warps - fitted(warps, 2)).square().mean().sqrt())))
+    print("| Cascade | Jitter left | Stability | Bending, px |\n" + "| --- " * 4 + "|")
+    for name, rows in scores.items():
+        jitter, stability, bending = np.mean(rows, 0)
+        print(f"| {name} | {np.exp(jitter):.3f} | {stability:.3f} | {bending:.3f} |")
+
+
+if __name__ == "__main__":
+    main()

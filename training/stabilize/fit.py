@@ -1,0 +1,77 @@
+"""Training the cascade."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from restora.restore.stabilize.network import CascadeNetwork, fitted, smooth, warp_for
+from restora.train.loop import Progress, train
+from training.stabilize.clips import Sources
+
+CLIPS = 400
+BATCH = 3
+RATE = 3e-3
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("trace", type=Path, help="a minute or more of hand-held gyro log: t,wx,wy,wz")
+    parser.add_argument("indoor", type=Path, help="a folder of photos, each with its NAME.depth.png")
+    parser.add_argument("steady", type=Path, nargs="+", help="steady videos of at least 100 frames")
+
+
+def clips_of(args: argparse.Namespace) -> Tensor:
+    """A clip takes longer to make than to learn from, so they are made once, and kept with the checkpoints."""
+    path = args.checkpoints / f"stabilize-clips-{args.seed}.npy"
+    if not path.exists():
+        sources, rng = Sources.read(args.trace, args.indoor, args.steady), np.random.default_rng(args.seed)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, np.array([sources.draw(rng) for _ in range(CLIPS)], np.float32))
+    return torch.from_numpy(np.load(path))
+
+
+def frequency_loss(warp: Tensor) -> Tensor:
+    """The spectrum of each frame's field, under an inverted Gaussian. An affine field bends nothing."""
+    bent = warp - fitted(warp, 1)
+    for axis in (2, 3):  # Mirrored, a field has no edge where it wraps round.
+        bent = torch.cat([bent, bent.flip(axis)], axis)
+    fy, fx = torch.fft.fftfreq(bent.shape[2], device=warp.device), torch.fft.rfftfreq(bent.shape[3], device=warp.device)
+    weights = 1 - torch.exp(-(fy[:, None] ** 2 + fx**2) / (2 * 0.15**2))
+    return _size(torch.view_as_real(torch.fft.rfft2(bent.movedim(4, 2), norm="ortho") * weights).flatten(2, 3))
+
+
+def local_motion_loss(left: Tensor) -> Tensor:
+    """The mesh motion of the result, less its affine part, and less steady parallax, which no warp can take."""
+    local = left - fitted(left, 1)
+    return _size(local - smooth(local, 2.0))
+
+
+def cascade_loss(network: CascadeNetwork, clips: Tensor, frequency: bool, local_motion: bool) -> Tensor:
+    measured, evidence, trust, truth = clips.split([2, 2, 1, 2], -1)
+    warp = network(measured, evidence, trust[:, :, 0, 0, 0])
+    left = truth - warp.diff(dim=1)
+    # The result should lie where a steady camera's picture does, and as a whole move as smoothly.
+    total = 0.3 * _size(warp - warp_for(truth - smooth(truth, 6.0))) + _size(fitted(left, 1).diff(dim=1))
+    if frequency:
+        total = total + 0.5 * frequency_loss(warp)
+    if local_motion:
+        total = total + 2 * local_motion_loss(left)
+    return torch.log(total + 0.02).mean()
+
+
+def fit(network: CascadeNetwork, clips: Tensor, checkpoint: Path, args: argparse.Namespace, device: torch.device, losses: tuple[bool, bool] = (True, True)) -> Progress:
+    network.to(device)
+
+    def loss_of(rng: np.random.Generator) -> Tensor:
+        batch = clips[rng.integers(len(clips), size=BATCH)].to(device)
+        batch = batch.flip([axis for axis in (1, 2, 3) if rng.random() < 0.5])
+        return cascade_loss(network, batch.transpose(2, 3) if rng.random() < 0.3 else batch, *losses)
+
+    return train(network, loss_of, checkpoint, args.minutes, args.seed, RATE)
+
+
+def _size(x: Tensor) -> Tensor:
+    """Of each clip: the mean over its frames of their RMS."""
+    return (x.square().flatten(2).mean(2) + 1e-8).sqrt().mean(1)
