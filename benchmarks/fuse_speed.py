@@ -31,7 +31,10 @@ def main() -> None:
         with serving() as service:
             seconds = service.run("fuse", *uploads).seconds
             peaks.append(service.peak_gigabytes())
-        print(f"{count} frames of 1.9 MP: {seconds:.1f} s, peak {peaks[-1]:.2f} GB, {peaks[-1] / peaks[0]:.2f} times the first")
+        print(
+            f"{count} frames of 1.9 MP: {seconds:.1f} s, peak {peaks[-1]:.2f} GB, "
+            f"{peaks[-1] / peaks[0]:.2f} times the first"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A running service to measure, through HTTP as a user would."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -40,11 +41,7 @@ class Service:
         """`uploads` go in the task's first file field."""
         files = [(TASKS[task].files[0].name, upload) for upload in uploads]
         started, wait, seen = time.perf_counter(), {"Prefer": "wait=2"}, set()
-        job = (
-            self.http.post(f"/v1/{task}", files=files, data=fields, headers=wait)
-            .raise_for_status()
-            .json()
-        )
+        job = self.http.post(f"/v1/{task}", files=files, data=fields, headers=wait).raise_for_status().json()
         while job["status"] in ("queued", "running"):
             seen.add(job["progress"])
             job = self.http.get(f"/v1/jobs/{job['id']}", headers=wait).json()
@@ -54,12 +51,12 @@ class Service:
 
     def peak_gigabytes(self) -> float:
         """The most memory that the worker has held since it started. It needs Linux."""
-        (worker,) = (part for part in psutil.Process(self.pid).children() if part.cmdline()[-1] == "worker")
+        (worker,) = (part for part in psutil.Process(self.pid).children() if "worker" in part.cmdline())
         return int(Path(f"/proc/{worker.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 @contextmanager
-def serving() -> Iterator[Service]:
+def serving(workers: int = 1) -> Iterator[Service]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with (
@@ -67,7 +64,10 @@ def serving() -> Iterator[Service]:
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
     ):
         command = [sys.executable, "-m", "restora", "serve", "--port", str(port), "--data-dir", folder]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+        env = os.environ | {"RESTORA_WORKERS": str(workers), "RESTORA_LONG_WORKERS": "0"}
+        with subprocess.Popen(
+            command, env=env, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        ) as process:
             try:
                 while not _ready(http):
                     if process.poll() is not None:

@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 from PIL import Image
 from skimage import data
@@ -46,3 +47,15 @@ def hazy(clear, airlight=(0.9, 0.9, 0.9), gamma=1):
     return to_bytes(
         ((clear / 255) ** gamma * through + np.array(airlight) ** gamma * (1 - through)) ** (1 / gamma)
     )
+
+
+def spun(image, radians, center=None, start=0.0):
+    """`image` as a camera sees it that turns through `radians` about `center`, from the angle `start`."""
+    size, center = image.shape[1::-1], center or tuple((np.array(image.shape[1::-1]) - 1) / 2)
+    matrices = (
+        cv2.getRotationMatrix2D(center, np.degrees(start + turn), 1) for turn in np.linspace(0, radians, 90)
+    )
+    views = [
+        cv2.warpAffine(np.float32(image), matrix, size, borderMode=cv2.BORDER_REFLECT) for matrix in matrices
+    ]
+    return to_bytes(np.mean(views, 0) / 255)

@@ -1,10 +1,11 @@
+import json
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import av
 import pytest
-from PIL import Image
 
 from restora.service.settings import Settings
 
@@ -19,12 +20,16 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_an_example_gives_a_picture(service, tmp_path, example):
+def test_an_example_gives_a_result(service, tmp_path, example):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     script = example.replace("http://127.0.0.1:8000", service.url)
     subprocess.run(["bash", "-ec", f"export no_proxy='*'\n{script}"], cwd=tmp_path, check=True)
-    (result,) = tmp_path.glob("*.jpg")
-    assert Image.open(result).size in {Image.open(sample).size for sample in tmp_path.glob("samples/*")}
+    (result,) = (path for path in tmp_path.iterdir() if path.is_file())
+    if result.suffix == ".json":
+        assert json.loads(result.read_text())["output"]["matched"]
+    else:
+        with av.open(result) as container:
+            assert next(container.decode(video=0)).width >= 320
 
 
 def test_every_setting_is_documented():

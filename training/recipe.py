@@ -21,8 +21,7 @@ def parser_for(module: str, description: str | None, minutes: float) -> argparse
     parser.add_argument("--checkpoints", type=Path, default=Path("checkpoints"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--bfloat16", action="store_true", help="faster, on a processor that has it"
-    )
+    parser.add_argument("--bfloat16", action="store_true", help="faster, on a processor that has it")
     return parser
 
 
@@ -58,10 +57,17 @@ def _in_bfloat16(part: nn.Module, *inputs: Any) -> Any:
 
 
 def publish(
-    model: nn.Module, task: str, folders: str, args: argparse.Namespace, done: Progress, data: list[str]
+    model: nn.Module,
+    task: str,
+    folders: str,
+    args: argparse.Namespace,
+    done: Progress,
+    data: list[str],
+    name: str | None = None,
 ) -> None:
     recipe = Recipe(
-        command=f"python -m training.{task} {folders} --minutes {args.minutes:g}" + " --bfloat16" * args.bfloat16,
+        command=f"python -m training.{task} {folders} --minutes {args.minutes:g}"
+        + " --bfloat16" * args.bfloat16,
         seed=args.seed,
         steps=done.steps,
         processor_minutes=round(done.minutes, 1),
@@ -69,5 +75,5 @@ def publish(
     )
     for part in model.modules():
         vars(part).pop("forward", None)  # Undoes `use_bfloat16`.
-    entry = export(model, ModelStore(args.store), task, task, recipe, args.credit or data)
+    entry = export(model, ModelStore(args.store), name or task, task, recipe, args.credit or data)
     print(f"Wrote {args.store / entry.file}, version {entry.version}.")

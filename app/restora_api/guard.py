@@ -2,12 +2,14 @@
 
 import hashlib
 import ipaddress
+import math
+import time
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from restora.errors import SetupError
+from restora.errors import LimitError, SetupError
 from restora.service.settings import Settings
 from restora_api.problems import problem
 
@@ -24,7 +26,9 @@ class Guard:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.settings = app, settings
-        self.owners = {_owner(key.get_secret_value().encode()) for key in settings.api_keys}
+        digests = [_digest(key.get_secret_value().encode()) for key in settings.api_keys]
+        self.owners = dict(zip(digests, settings.key_owners or digests, strict=True))
+        self.full_at = dict.fromkeys(digests, 0.0)  # When each key will have a whole minute's requests again.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -33,11 +37,14 @@ class Guard:
         refusal = self._check_key(scope, headers) if self.owners else self._check_local(scope, headers)
         if refusal:
             return await refusal(scope, receive, send)
-        declared, received = int(headers.get("content-length", 0)), 0
+        try:
+            self._check_size(int(headers.get("content-length", 0)))
+        except LimitError as error:
+            return await problem(error.status, error.code, str(error))(scope, receive, send)
+        received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
-            self._check_size(declared)
             message = await receive()
             received += len(message.get("body", b""))
             self._check_size(received)
@@ -52,11 +59,17 @@ class Guard:
         if not scope["path"].startswith("/v1/"):
             return None
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        owner = _owner(key.strip().encode("latin-1"))  # Comparing digests leaks nothing through timing.
-        if scheme.lower() != "bearer" or owner not in self.owners:
+        digest = _digest(key.strip().encode("latin-1"))  # Comparing digests leaks nothing through timing.
+        if scheme.lower() != "bearer" or digest not in self.owners:
             detail = "Authorization: the key is missing or wrong. Send `Authorization: Bearer KEY`."
             return problem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
-        scope.setdefault("state", {})["owner"] = owner
+        now, rate = time.monotonic(), self.settings.requests_a_minute
+        full_at = max(self.full_at[digest], now) + 60 / rate
+        if (early_s := full_at - now - 60) > 1e-6:
+            detail = f"This key may make {rate:,} requests a minute (RESTORA_REQUESTS_A_MINUTE)."
+            return problem(429, "rate_limited", detail, {"Retry-After": str(math.ceil(early_s))})
+        self.full_at[digest] = full_at
+        scope.setdefault("state", {})["owner"] = self.owners[digest]
         return None
 
     def _check_local(self, scope: Scope, headers: Headers) -> Response | None:
@@ -71,7 +84,7 @@ class Guard:
         return None
 
 
-def _owner(key: bytes) -> str:
+def _digest(key: bytes) -> str:
     return hashlib.sha256(key).hexdigest()
 
 

@@ -1,137 +1,122 @@
-"""Submitting jobs, and fetching them and their files."""
+"""Fetching, following, cancelling and deleting jobs."""
 
-from contextlib import suppress
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse, JSONResponse
-from redis import RedisError
+from fastapi.responses import FileResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
 
-from restora.errors import NoResultError, NotFoundError
+from restora.errors import BusyError, InputError, NoResultError, NotFoundError
 from restora.service.backend import Backend
-from restora.service.record import JobRecord, StoredFile
+from restora.service.record import JobRecord, Status
 from restora.tasks import TASKS
-from restora.tasks.task import ImageParams, Task
 from restora_api import negotiation
-from restora_api.forms import read_form, request_body
-from restora_api.problems import failed_job
-from restora_api.views import Job, job_url
+from restora_api.results import BYTES, send_file, send_result
+from restora_api.views import Job, JobPage, view
 from restora_api.waiting import Waiting
 
-PREFER = {
-    "name": "Prefer",
-    "in": "header",
-    "description": "`wait=N` holds the answer for up to N seconds, until the job ends.",
-    "schema": {"type": "string"},
-    "example": "wait=60",
-}
-BYTES: dict[str, Any] = {"content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
-FINISHED = "The job ended within the wait. If `Accept` names an image type, the body is its result."
+EVENT_EVERY_S = 0.5
+QUIET_EVENTS = 30  # After so many checks without news, a comment keeps proxies from closing the line.
 
 
 def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
-    router = APIRouter()
-
-    def wait_s(request: Request) -> float:
-        return negotiation.wait_s(request, backend.settings.max_wait_s)
+    router, jobs = APIRouter(prefix="/v1/jobs", tags=["jobs"]), backend.jobs
 
     def find(job_id: str, request: Request) -> JobRecord:
-        job = backend.jobs.get(job_id)
+        job = jobs.get(job_id)
         if job is None or job.owner != request.state.owner:
-            raise NotFoundError("id: there is no such job. Use the id that submitting it returned.")
+            raise NotFoundError("id: there is no such job. It may have expired, or been deleted.")
         return job
 
     def find_succeeded(job_id: str, request: Request) -> JobRecord:
         job = find(job_id, request)
         if job.status != "succeeded":
-            cure = job.ending.error.message if job.ending.error else "Wait for it with `Prefer: wait=N`."
-            raise NoResultError(f"The job has no files, as its status is {job.status}. {cure}")
+            cure = (
+                job.ending.error.message
+                if job.ending.error
+                else ""
+                if job.finished
+                else "Wait for it with `Prefer: wait=N`."
+            )
+            raise NoResultError(f"The job has no files, as its status is {job.status}. {cure}".strip())
         return job
 
-    async def view(job: JobRecord) -> Job:
-        with suppress(RedisError):  # The job's id matters more than its place.
-            return Job.of(job, await run_in_threadpool(backend.jobs.position, job))
-        return Job.of(job, None)
+    @router.get("", operation_id="jobs")
+    def list_jobs(
+        request: Request,
+        status: Status | None = None,
+        task: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+        cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+    ) -> JobPage:
+        """The caller's jobs, newest first."""
+        if task and task not in TASKS:
+            raise InputError("task", f"it must be one of {', '.join(TASKS)}.")
+        found, following = jobs.page(request.state.owner, task, status, cursor, limit)
+        return JobPage(jobs=[Job.of(job, jobs.position(job)) for job in found], next=following)
 
-    def send_file(file: StoredFile, headers: dict[str, str]) -> FileResponse:
-        path = backend.storage.path(file.key)
-        if not path.is_file():
-            raise HTTPException(410, "The job's file is no longer in the service's storage. Submit it again.")
-        return FileResponse(
-            path,
-            headers=headers,
-            media_type=file.media_type,
-            filename=path.name,
-            content_disposition_type="inline",
-        )
-
-    def send_result(job: JobRecord) -> FileResponse:
-        assert job.ending.result
-        metrics = {
-            f"Restora-{name.upper()}": str(job.ending.metrics[name])
-            for name in ("psnr", "ssim")
-            if name in job.ending.metrics
-        }
-        return send_file(job.ending.result, {"Restora-Job": job.id, **metrics})
-
-    def add_submit_route(task: Task) -> None:
-        @router.post(
-            f"/v1/{task.name}",
-            summary=task.summary,
-            description=f"Send at most one of: {', '.join(task.one_of)}." if task.one_of else None,
-            operation_id=task.name,
-            tags=["tasks"],
-            status_code=202,
-            response_model=Job,
-            response_description="The job is stored and queued.",
-            responses={200: {"model": Job, "description": FINISHED, **BYTES}},
-            openapi_extra={"requestBody": request_body(task), "parameters": [PREFER]},
-        )
-        async def submit(request: Request) -> Response:
-            seconds = wait_s(request)
-            wanted = negotiation.wanted_types(request) if seconds else []
-            if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                raise HTTPException(415, "Content-Type: send multipart/form-data, as curl's -F does.")
-            async with request.form() as form:
-                params, uploads = await run_in_threadpool(read_form, task, form)
-                if wanted and isinstance(params, ImageParams):
-                    params = params.model_copy(
-                        update={"format": negotiation.image_format(wanted, params.format)}
-                    )
-                elif wanted and task.returns == "video":
-                    negotiation.check_video(wanted)
-                job = await run_in_threadpool(backend.submit, task, params, uploads, request.state.owner)
-            job = await waiting.until_finished(job, seconds)
-            if job.finished and wanted:
-                return failed_job(job) if job.ending.error else send_result(job)
-            return JSONResponse(
-                (await view(job)).model_dump(), 200 if job.finished else 202, {"Location": job_url(job)}
-            )
-
-    for task in TASKS.values():
-        add_submit_route(task)
-
-    @router.get("/v1/jobs/{id}", tags=["jobs"], operation_id="job", openapi_extra={"parameters": [PREFER]})
+    @router.get("/{id}", operation_id="job", openapi_extra={"parameters": [negotiation.PREFER]})
     async def get_job(id: str, request: Request) -> Job:
         """The job's status, progress, metrics and links."""
+        seconds = negotiation.wait_s(request, backend.settings.max_wait_s)
         return await view(
-            await waiting.until_finished(await run_in_threadpool(find, id, request), wait_s(request))
+            jobs, await waiting.until_finished(await run_in_threadpool(find, id, request), seconds)
         )
 
-    files: dict[str, Any] = {"tags": ["jobs"], "response_class": FileResponse, "responses": {200: BYTES}}
+    @router.get("/{id}/events", operation_id="events", response_class=EventSourceResponse)
+    async def get_events(id: str, request: Request) -> Response:
+        """The job, each time that it changes and until it ends. An event is named by the job's status."""
+        first = await run_in_threadpool(find, id, request)
+        if waiting.full:
+            raise BusyError(
+                "Too many clients are waiting (RESTORA_MAX_WAITING_CLIENTS). Fetch the job instead."
+            )
 
-    @router.get("/v1/jobs/{id}/result", operation_id="result", **files)
+        async def events() -> AsyncIterator[bytes]:
+            job, last, quiet = first, "", 0
+            with waiting.seat():
+                while not waiting.closing:
+                    text = (await view(jobs, job)).model_dump_json()
+                    if text != last:
+                        yield format_sse_event(data_str=text, event=job.status)
+                    elif (quiet := quiet + 1) % QUIET_EVENTS == 0:
+                        yield format_sse_event(comment="waiting")
+                    if job.finished:
+                        return
+                    job, last = await waiting.until_finished(job, EVENT_EVERY_S, admitted=True), text
+
+        return EventSourceResponse(events(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+
+    @router.post("/{id}/cancel", operation_id="cancel")
+    def cancel_job(id: str, request: Request) -> Job:
+        """Stop a queued or running job. One that has ended stays as it is."""
+        job = find(id, request)
+        return Job.of(jobs.cancel(job.id) or job, None)
+
+    @router.delete("/{id}", operation_id="delete", status_code=204)
+    def delete_job(id: str, request: Request) -> None:
+        """Stop the job, and remove it and its files."""
+        job = find(id, request)
+        jobs.delete(job.id)
+        backend.storage.remove(job.folder)
+
+    files: dict[str, Any] = {"response_class": FileResponse, "responses": {200: BYTES}}
+
+    @router.get("/{id}/result", operation_id="result", **files)
     def get_result(id: str, request: Request) -> Response:
         """The result's bytes. `Range` is honoured."""
-        return send_result(find_succeeded(id, request))
+        return send_result(backend.storage, find_succeeded(id, request))
 
-    @router.get("/v1/jobs/{id}/artifacts/{name}", operation_id="artifact", **files)
+    @router.get("/{id}/artifacts/{name}", operation_id="artifact", **files)
     def get_artifact(id: str, name: str, request: Request) -> Response:
         """One of the files that the job's `artifacts` lists."""
         artifacts = find_succeeded(id, request).ending.artifacts
         if name not in artifacts:
-            raise NotFoundError(f"name: the job has no such artifact. It has: {', '.join(artifacts)}.")
-        return send_file(artifacts[name], {})
+            raise NotFoundError(
+                f"name: the job has no such artifact. It has: {', '.join(artifacts) or 'none'}."
+            )
+        return send_file(backend.storage, artifacts[name], {})
 
     return router

@@ -8,6 +8,14 @@ from fastapi import HTTPException, Request
 from restora.errors import InputError
 from restora.tasks.task import ImageFormat
 
+PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "`wait=N` holds the answer for up to N seconds, until the job ends.",
+    "schema": {"type": "string"},
+    "example": "wait=60",
+}
+
 
 def wait_s(request: Request, most: int) -> float:
     """The `wait` preference of RFC 7240, in seconds; 0 without one."""
@@ -44,11 +52,6 @@ def image_format(wanted: list[str], asked: ImageFormat | None) -> ImageFormat | 
         else "image/png, image/jpeg, image/webp or image/tiff"
     )
     raise HTTPException(406, f"Accept: the result is {choices}. Accept that, or image/*.")
-
-
-def check_video(wanted: list[str]) -> None:
-    if not {"video/mp4", "video/*"} & set(wanted):
-        raise HTTPException(406, "Accept: the result is video/mp4. Accept that, or video/*.")
 
 
 def _items(request: Request, header: str) -> list[tuple[str, str, dict[str, str]]]:

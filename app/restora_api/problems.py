@@ -7,13 +7,22 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from restora.errors import InputError, LimitError, RestoraError, UnavailableError
+from restora.errors import (
+    DiskFullError,
+    InputError,
+    LimitError,
+    NoResultError,
+    NotFoundError,
+    RestoraError,
+    UnavailableError,
+)
 from restora.service.record import JobRecord
 
 log = logging.getLogger(__name__)
@@ -49,18 +58,30 @@ def problem(
         code=code,
         job=job,
     )
-    retry = {"Retry-After": "5"} if status in (503, 507) else {}
+    retry = {"Retry-After": "5"} if status in (429, 503, 507) else {}
     return JSONResponse(body.model_dump(exclude_none=True), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
 
-def failed_job(job: JobRecord) -> JSONResponse:
-    assert job.ending.error
-    status = {kind.code: kind.status for kind in (InputError, LimitError)}.get(job.ending.error.code, 500)
+def without_result(job: JobRecord) -> JSONResponse:
+    """For a caller who waited for the bytes of a job that failed or was cancelled."""
+    if not job.ending.error:
+        return problem(NoResultError.status, NoResultError.code, "The job was cancelled.", job=job.id)
+    status = {kind.code: kind.status for kind in (InputError, LimitError, NotFoundError, DiskFullError)}.get(
+        job.ending.error.code, 500
+    )
     return problem(status, job.ending.error.code, job.ending.error.message, job=job.id)
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (RestoraError, HTTPException, RedisError, ClientDisconnect, OSError, Exception):
+    for kind in (
+        RestoraError,
+        HTTPException,
+        RequestValidationError,
+        RedisError,
+        ClientDisconnect,
+        OSError,
+        Exception,
+    ):
         app.add_exception_handler(kind, _explain)
 
 
@@ -72,12 +93,17 @@ async def _explain(request: Request, error: Exception) -> JSONResponse:
             return problem(
                 error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers
             )
+        case RequestValidationError():
+            first = error.errors()[0]
+            return await _explain(
+                request, InputError(str(first["loc"][-1]), f"{first['msg'][0].lower()}{first['msg'][1:]}.")
+            )
         case ClientDisconnect():
             return problem(400, "bad_request", "The upload broke off.")
         case RedisError():
             log.warning("Redis does not answer: %s", error)
             return problem(503, UnavailableError.code, "The job store does not answer. Try again shortly.")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return problem(507, "disk_full", "The service's disk is full. Try again later.")
+            return await _explain(request, DiskFullError())
     log.error("%s %r failed", request.method, request.url.path, exc_info=error)
     return problem(500, RestoraError.code, "The service failed. Its log has more.")

@@ -1,33 +1,49 @@
 """The application, and running it under uvicorn."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from socket import socket
 
 import uvicorn
 from fastapi import Depends, FastAPI
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
+from redis import RedisError
 
 from restora import __version__
 from restora.service.backend import Backend
 from restora.service.settings import Settings
+from restora_api.gallery_routes import gallery_routes
 from restora_api.guard import Guard, check_bind
 from restora_api.job_routes import job_routes
 from restora_api.problems import DOCUMENTED, handle_errors
 from restora_api.status_routes import status_routes
+from restora_api.task_routes import task_routes
 from restora_api.waiting import Waiting
+from restora_api.webhooks import Courier
+
+log = logging.getLogger(__name__)
 
 SHUTDOWN_GRACE_S = 10
+CHORES_EVERY_S = 0.5
 
 
 def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        listener = asyncio.create_task(waiting.listen())
+        chores = [
+            waiting.listen(),
+            _repeat(Courier(backend).start_due),
+            _repeat(partial(run_in_threadpool, backend.sweep)),
+        ]
+        tasks = list(map(asyncio.create_task, chores))
         yield
-        listener.cancel()
-        await asyncio.wait([listener])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
     app = FastAPI(
         title="Restora",
@@ -39,7 +55,9 @@ def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
         # `Guard` checks the key; this only gives /docs its Authorize button.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if backend.settings.api_keys else [],
     )
+    app.include_router(task_routes(backend, waiting))
     app.include_router(job_routes(backend, waiting))
+    app.include_router(gallery_routes(backend))
     app.include_router(status_routes(backend))
     app.add_middleware(Guard, settings=backend.settings)
     handle_errors(app)
@@ -49,7 +67,7 @@ def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
 def serve(settings: Settings) -> None:
     check_bind(settings)
     backend = Backend(settings)
-    waiting = Waiting(backend.jobs, settings.required_redis_url())
+    waiting = Waiting(backend.jobs, settings.required_redis_url(), settings.max_waiting_clients)
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket] | None = None) -> None:
@@ -65,3 +83,14 @@ def serve(settings: Settings) -> None:
         timeout_graceful_shutdown=SHUTDOWN_GRACE_S,
     )
     Server(config).run()
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except RedisError:
+            pass  # `Waiting` logs an outage.
+        except Exception:
+            log.exception("A chore failed")
+        await asyncio.sleep(CHORES_EVERY_S)

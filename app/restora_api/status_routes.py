@@ -1,17 +1,16 @@
 """Whether the service is up, and what it serves."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from restora.errors import UnavailableError
-from restora.model_store import ModelStore
 from restora.service import presence
 from restora.service.backend import Backend
-from restora_api.views import Health, Models, ModelView
+from restora_api.views import Health, Models, ModelView, WebhookSecret
+from restora_api.webhooks import secret_of
 
 
 def status_routes(backend: Backend) -> APIRouter:
     router = APIRouter(tags=["service"])
-    entries = ModelStore(backend.settings.model_dir).entries()
 
     @router.get("/healthz", operation_id="health")
     async def health() -> Health:
@@ -34,8 +33,13 @@ def status_routes(backend: Backend) -> APIRouter:
                 **entry.model_dump(),
                 devices=[m.device for m in held if (m.name, m.version) == (entry.name, entry.version)],
             )
-            for entry in entries
+            for entry in backend.models()
         ]
         return Models(models=views)
+
+    @router.get("/v1/webhook-secret", operation_id="webhook_secret")
+    def webhook_secret(request: Request) -> WebhookSecret:
+        """The key with which the caller's webhooks are signed."""
+        return WebhookSecret(secret=secret_of(backend.redis, request.state.owner))
 
     return router

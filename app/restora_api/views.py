@@ -1,15 +1,26 @@
-"""What callers see of a job and of the models."""
+"""What callers see of jobs, galleries and models."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
+from redis import RedisError
 
+from restora.service.galleries import GalleryRecord
+from restora.service.jobs import Jobs
 from restora.service.record import JobError, JobRecord, ModelUsed, Status
 
 
 class Timings(BaseModel):
     queued_s: float | None = Field(description="Null until the job starts.")
     run_s: float | None = Field(description="Null until the job ends.")
+
+
+class Webhook(BaseModel):
+    attempts: int
+    delivered: bool
 
 
 class Job(BaseModel):
@@ -26,6 +37,12 @@ class Job(BaseModel):
     artifacts: dict[str, str]
     warnings: list[str] = Field(description="Every conversion made, and every input not used.")
     error: JobError | None
+    created_at: datetime
+    finished_at: datetime | None
+    expires_at: datetime | None = Field(
+        description="When the job and its files are removed; null until it ends."
+    )
+    webhook: Webhook | None
 
     @classmethod
     def of(cls, job: JobRecord, queue_position: int | None) -> "Job":
@@ -46,7 +63,40 @@ class Job(BaseModel):
             artifacts={name: f"{url}/artifacts/{name}" for name in job.ending.artifacts},
             warnings=job.ending.warnings,
             error=job.ending.error,
+            created_at=datetime.fromtimestamp(job.created_at, UTC),
+            finished_at=datetime.fromtimestamp(job.finished_at, UTC) if job.finished_at else None,
+            expires_at=datetime.fromtimestamp(job.expires_at, UTC) if job.expires_at else None,
+            webhook=Webhook(**job.delivery.model_dump()) if job.delivery else None,
         )
+
+
+class JobPage(BaseModel):
+    jobs: list[Job]
+    next: str | None = Field(description="The cursor of the next page; null on the last.")
+
+
+class Gallery(BaseModel):
+    name: str
+    version: str
+    labels: list[str] = Field(description="One for each reference, in the order sent.")
+    created_at: datetime
+
+    @classmethod
+    def of(cls, gallery: GalleryRecord) -> "Gallery":
+        return cls(
+            name=gallery.name,
+            version=gallery.version,
+            labels=gallery.labels,
+            created_at=datetime.fromtimestamp(gallery.created_at, UTC),
+        )
+
+
+class GalleryNames(BaseModel):
+    galleries: list[str]
+
+
+class WebhookSecret(BaseModel):
+    secret: str
 
 
 class ModelView(BaseModel):
@@ -64,6 +114,13 @@ class Models(BaseModel):
 
 class Health(BaseModel):
     status: str
+
+
+async def view(jobs: Jobs, job: JobRecord) -> Job:
+    with suppress(RedisError):  # The job's id matters more than its place.
+        if job.status == "queued":
+            return Job.of(job, await run_in_threadpool(jobs.position, job))
+    return Job.of(job, None)
 
 
 def job_url(job: JobRecord) -> str:

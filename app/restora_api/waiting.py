@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 from redis.asyncio import Redis
 
-from restora.service.jobs import FINISHED_CHANNEL, Jobs
+from restora.service.indexes import FINISHED_CHANNEL
+from restora.service.jobs import Jobs
 from restora.service.record import JobRecord
 
 log = logging.getLogger(__name__)
@@ -18,10 +20,23 @@ RECHECK_S = 1.0  # A notice is lost if it comes while the subscription is down.
 
 
 class Waiting:
-    def __init__(self, jobs: Jobs, redis_url: str) -> None:
-        self.jobs, self.redis_url = jobs, redis_url
+    def __init__(self, jobs: Jobs, redis_url: str, most: int) -> None:
+        self.jobs, self.redis_url, self.most, self.count = jobs, redis_url, most, 0
         self.waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self.closing = False  # Set on shutdown, so that waiters get their job's id and not a cut line.
+
+    @property
+    def full(self) -> bool:
+        return self.count >= self.most
+
+    @contextmanager
+    def seat(self) -> Iterator[None]:
+        """Count a client that waits many times in a row, as `admitted`."""
+        self.count += 1
+        try:
+            yield
+        finally:
+            self.count -= 1
 
     async def listen(self) -> None:
         while True:
@@ -41,8 +56,11 @@ class Waiting:
                 log.warning("Redis does not answer: %s", error)
                 await asyncio.sleep(RECHECK_S)
 
-    async def until_finished(self, job: JobRecord, seconds: float) -> JobRecord:
-        """The job as it stands when it ends or the time is up."""
+    async def until_finished(self, job: JobRecord, seconds: float, admitted: bool = False) -> JobRecord:
+        """The job as it stands when it ends or the time is up; at once, if too many wait and this one is new."""
+        if self.full and not admitted:
+            return job
+        self.count += not admitted
         clock, woken = asyncio.get_running_loop().time, asyncio.Event()
         deadline = clock() + seconds
         self.waiters[job.id].add(woken)
@@ -50,7 +68,7 @@ class Waiting:
             while seconds and not job.finished:
                 with suppress(RedisError):  # The job is on record: an outage must not hide its id.
                     latest = await run_in_threadpool(self.jobs.get, job.id)
-                    job = latest or job
+                    job = latest or job.model_copy(update={"status": "cancelled"})  # It was deleted.
                 if job.finished or self.closing or clock() >= deadline:
                     break
                 with suppress(TimeoutError):
@@ -58,6 +76,7 @@ class Waiting:
                 woken.clear()
             return job
         finally:
+            self.count -= not admitted
             self.waiters[job.id].discard(woken)
             if not self.waiters[job.id]:
                 del self.waiters[job.id]

@@ -43,6 +43,19 @@ class UnavailableError(RestoraError):
     retryable = True
 
 
+class DiskFullError(UnavailableError):
+    code = "disk_full"
+    status = 507
+
+    def __init__(self) -> None:
+        super().__init__("The service's disk is full. Try again later.")
+
+
+class BusyError(UnavailableError):
+    code = "too_busy"
+    status = 429
+
+
 class SetupError(RestoraError):
     """The operator must change a setting or the installation."""
 

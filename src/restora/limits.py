@@ -10,10 +10,11 @@ class Limits(BaseModel):
     max_pixels: PositiveInt = 210_000_000
     max_blur_px: PositiveInt = 300
     max_kernel_side: PositiveInt = 1024
-    max_stack_frames: int = Field(200, ge=2, le=1000)  # A form holds no more files.
+    max_stack_frames: int = Field(200, ge=2, le=30_000)
     max_video_pixels: PositiveInt = 40_000_000
     max_video_frames: PositiveInt = 1_000_000
     max_video_s: PositiveInt = 14_400
+    max_gallery_images: PositiveInt = 10_000
     max_gyro_rows: PositiveInt = 15_000_000
 
     def enforce(self, limit: str, value: float, field: str, what: str) -> None:

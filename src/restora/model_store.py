@@ -52,6 +52,9 @@ class ModelStore:
         except (OSError, ValidationError) as error:
             raise SetupError(f"The model manifest {path} cannot be read: {error}") from error
 
+    def entries_if_any(self) -> list[ModelEntry]:
+        return self.entries() if (self.folder / MANIFEST).exists() else []
+
     def entry(self, name: str) -> ModelEntry:
         for entry in self.entries():
             if entry.name == name:
@@ -72,9 +75,14 @@ class ModelStore:
     def add(self, entry: ModelEntry, content: bytes) -> None:
         """Store a model, in place of any other of its name."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        known = self.entries() if (self.folder / MANIFEST).exists() else []
+        known = self.entries_if_any()
         models = sorted(
             [entry, *(other for other in known if other.name != entry.name)], key=lambda e: e.name
         )
         (self.folder / entry.file).write_bytes(content)
-        (self.folder / MANIFEST).write_text(Manifest(models=models).model_dump_json(indent=2) + "\n")
+        # A worker may be reading, so the manifest changes in one step.
+        partial = self.folder / f"{entry.version}.partial"
+        partial.write_text(Manifest(models=models).model_dump_json(indent=2) + "\n")
+        partial.replace(self.folder / MANIFEST)
+        for file in {other.file for other in known} - {other.file for other in models}:
+            (self.folder / file).unlink(missing_ok=True)

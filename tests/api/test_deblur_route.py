@@ -1,12 +1,10 @@
 import io
-import json
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from restora.restore.metrics import psnr, ssim
-from restora.tasks import TASKS
 from tests.pictures import blurred_pair, decode, encode, npy
 from tests.running import WAIT
 
@@ -80,7 +78,6 @@ def test_the_motion_used_is_reported(service, refine):
         ({"image": b"plain text"}, 422, "image: this is not an image"),
         ({"image": "photo.jpg"}, 422, "image: this must be a file"),
         ({"image": None}, 422, "image: this file is missing"),
-        ({"motion": None}, 422, "motion, motion_field, kernel: none of these"),
         ({"motion": '{"shift": [1, Infinity]}'}, 422, "motion.shift.1: input should be a finite number"),
         (
             {"motion": '{"shift": [301, 0]}'},
@@ -139,15 +136,3 @@ def test_what_only_decoding_shows_fails_the_job_and_the_worker_goes_on(service, 
     as_bytes = service.post("deblur", WAIT | {"Accept": "image/*"}, **fields)
     assert (as_bytes.status_code, as_bytes.json()["detail"]) == (422, job["error"]["message"])
     assert service.post("deblur", WAIT, image=IMAGE, motion="{}").json()["status"] == "succeeded"
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_the_openapi_example_works(service, task):
-    operation = service.http.get("/openapi.json").json()["paths"][f"/v1/{task}"]["post"]
-    properties = operation["requestBody"]["content"]["multipart/form-data"]["schema"]["properties"]
-    examples = {name: field.get("example", "") for name, field in properties.items()}
-    fields = {
-        name: value if isinstance(value, str) else json.dumps(value) for name, value in examples.items()
-    }
-    headers = {parameter["name"]: parameter["example"] for parameter in operation["parameters"]}
-    assert service.post(task, headers, **fields | {"image": IMAGE}).json()["status"] == "succeeded"

@@ -29,7 +29,9 @@ def test_a_stack_comes_back_sharp_with_metrics_and_maps(service):
     first, _, last = job["output"]["frames"]
     assert first["matrix"] is None
     np.testing.assert_allclose(last["matrix"], [[1, 0, 3], [0, 1, -2]], atol=0.2)
-    indices, picture = (decode(service.http.get(job["artifacts"][name]).content) for name in ("indices", "decision"))
+    indices, picture = (
+        decode(service.http.get(job["artifacts"][name]).content) for name in ("indices", "decision")
+    )
     assert indices.shape == (120, 160)
     assert [np.median(indices[:, left : left + 53]) for left in (0, 53, 106)] == [0, 1, 2]
     assert picture.shape[2] == 3
@@ -65,7 +67,11 @@ def test_transparent_borders_of_a_stack_aligned_elsewhere_are_filled(service):
         (UPLOADS[:1], 422, "images: a stack needs 2 or more"),
         ([encode(FRAMES[0][1:]), *UPLOADS], 422, 'images[0] "upload0": it is 160 wide and 119 high'),
         ([*UPLOADS, b"text"], 422, 'images[3] "upload3": this is not an image'),
-        ([encode(FRAMES[0][:2, :2])] * 201, 413, "201; the limit is 200 (set by RESTORA_MAX_STACK_FRAMES)"),
+        (
+            [encode(FRAMES[0][:2, :2])] * 201,
+            413,
+            "is 201; the limit is 200 (set by RESTORA_MAX_STACK_FRAMES)",
+        ),
     ],
     ids=["one", "size", "text", "many"],
 )
@@ -77,7 +83,10 @@ def test_a_wrong_stack_is_refused_at_once(service, images, status, words):
 
 @pytest.mark.parametrize(
     ("odd", "words"),
-    [(encode(data.coffee()[100:220, 200:360]), "does not show the same scene"), (UPLOADS[1][:9000], "truncated")],
+    [
+        (encode(data.coffee()[100:220, 200:360]), "does not show the same scene"),
+        (UPLOADS[1][:9000], "truncated"),
+    ],
     ids=["scene", "truncated"],
 )
 def test_the_job_names_the_odd_file(service, odd, words):

@@ -2,6 +2,7 @@ import io
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
@@ -114,3 +115,47 @@ def test_the_pixel_limit_holds_at_its_value(read):
     assert read(encode(PHOTO), max_pixels=19_200).pixels.shape == PHOTO.shape
     with pytest.raises(LimitError, match=r"19,200; the limit is 19,199 \(set by RESTORA_MAX_PIXELS"):
         read(encode(PHOTO), max_pixels=19_199)
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, np.uint8), (10, np.uint16)])
+def test_heic_is_read_upright_at_its_depth_with_its_profile(read, bits, dtype):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = np.ascontiguousarray(np.rot90(PHOTO)).astype(dtype) * (1 if bits == 8 else 257)
+    buffer = io.BytesIO()
+    pillow_heif.encode(
+        "RGB" if bits == 8 else "RGB;16",
+        (120, 160),
+        stored.tobytes(),
+        buffer,
+        quality=95,
+        exif=exif.tobytes(),
+        icc_profile=PROFILE,
+    )
+    picture = read(buffer.getvalue())
+    assert (picture.pixels.dtype, picture.profile, picture.orientation) == (dtype, PROFILE, 6)
+    assert psnr(picture.pixels, PHOTO) > 33
+    with pytest.raises(InputError, match="damaged"):
+        read(buffer.getvalue()[:-3000])
+
+
+def test_what_cannot_be_carried_over_is_noted(read):
+    pair = read(encode(PHOTO, "MPO", save_all=True, append_images=[Image.fromarray(PHOTO[::-1])]))
+    moving = read(encode(PHOTO, "JPEG", xmp=b'<x GCamera:MotionPhoto="1"/>') + b"ftypmp42")
+    assert ("second picture" in pair.notes[0], "motion photo" in moving.notes[0]) == (True, True)
+    assert min(psnr(x.pixels, PHOTO) for x in (pair, moving)) > 28
+
+
+def test_a_jpeg_that_decodes_with_a_mere_warning_is_accepted(read):
+    content = encode(PHOTO, "JPEG")
+    at = content.index(b"\xff\xda")
+    np.testing.assert_array_equal(read(content[:at] + b"\0\0\0" + content[at:]).pixels, read(content).pixels)
+
+
+def test_location_and_resolution_can_be_kept(read, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitude: (1.0, 2.0, 3.0)}
+    write_image(read(encode(PHOTO, exif=exif, dpi=(300, 300))), tmp_path / "out", "jpeg", keep_location=True)
+    result = Image.open(tmp_path / "out")
+    assert result.getexif().get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] == (1, 2, 3)
+    assert result.info["dpi"] == pytest.approx((300, 300), abs=0.1)

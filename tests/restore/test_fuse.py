@@ -80,11 +80,18 @@ def test_a_deep_shuffled_stack_is_aligned_despite_dust_and_hot_pixels():
     frames, matrices = [], []
     for index, frame in enumerate(sweep(SCENE, terraces(240, 320, 16), 16, 14)):
         frame, matrix = moved(frame, 1 + 0.003 * index, 0, (0.3 * index, 0))
-        frames.append(np.where(hot[..., None], 255, frame * cv2.GaussianBlur(dust, (0, 0), 1)[..., None]).astype(np.uint8))
+        frames.append(
+            np.where(hot[..., None], 255, frame * cv2.GaussianBlur(dust, (0, 0), 1)[..., None]).astype(
+                np.uint8
+            )
+        )
         matrices.append(matrix)
     order = [0, *rng.permutation(range(1, 16))]
     placements = placed([frames[index] for index in order]).placements
-    assert max(misplacement(found, matrices[index]) for found, index in zip(placements, order, strict=True)) < 1.2
+    assert (
+        max(misplacement(found, matrices[index]) for found, index in zip(placements, order, strict=True))
+        < 1.2
+    )
 
 
 def test_a_strip_that_the_sharp_frame_misses_comes_from_one_that_covers_it(fuse):
@@ -106,7 +113,9 @@ def test_a_near_edge_leaves_no_halo_on_a_plain_backdrop(fuse):
     disc = cv2.circle(np.zeros((31, 31), np.float32), (15, 15), 15, 1, -1)
     near = backdrop + mask * (subject - backdrop)
     noise = np.random.default_rng(0).normal(0, 0.004, (2, 240, 320, 3))
-    fused = fuse([to_bytes(near + noise[0]), to_bytes(cv2.filter2D(near, -1, disc / disc.sum()) + noise[1])]).pixels
+    fused = fuse(
+        [to_bytes(near + noise[0]), to_bytes(cv2.filter2D(near, -1, disc / disc.sum()) + noise[1])]
+    ).pixels
     halo = cv2.blur((fused / 255 - near) * (1 - mask), (5, 5))
     assert np.abs(halo).max() < 0.012
 
@@ -115,7 +124,9 @@ def test_a_flat_area_does_not_turn_patchy(fuse):
     flat = SCENE.copy()
     flat[:140] = 0.6
     frames = sweep(flat, terraces(240, 320, 4), 4, 4, noise=0.01)
-    frames = [to_bytes(frame / 255 * (1 + 0.008 * sign)) for frame, sign in zip(frames, (1, -1, 1, -1), strict=True)]
+    frames = [
+        to_bytes(frame / 255 * (1 + 0.008 * sign)) for frame, sign in zip(frames, (1, -1, 1, -1), strict=True)
+    ]
     wall = fuse(frames, match_exposure=False).pixels[10:90, 10:-10, 1].astype(np.float32)
     assert wall.std() < 0.75 * frames[0][10:90, :, 1].std()
     assert cv2.blur(wall, (15, 15)).std() < 0.4
@@ -157,7 +168,9 @@ def test_tiny_thin_and_blank_stacks_come_back_as_they_are(fuse, shape, level):
 def test_metrics_of_a_picture_fused_with_itself_are_the_known_ones():
     ramp = np.tile(np.arange(256, dtype=np.uint8), (32, 1))[..., None]
     whole = 0.9994 * 0.9879 / (1 + np.exp(-7.5)) / (1 + np.exp(-4.4))
-    assert fusion_metrics(ramp, placed([ramp, ramp]), ignore) == pytest.approx({"qabf": whole, "mi": 16, "entropy": 8}, 1e-4)
+    assert fusion_metrics(ramp, placed([ramp, ramp]), ignore) == pytest.approx(
+        {"qabf": whole, "mi": 16, "entropy": 8}, 1e-4
+    )
 
 
 def test_rpca_separates_specks_from_a_low_rank():

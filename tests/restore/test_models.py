@@ -1,11 +1,19 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 from restora.errors import SetupError
-from restora.model_store import bundled_folder
-from restora.restore.models import pick_device
+from restora.limits import Limits
+from restora.media.upload import Upload
+from restora.model_store import ModelStore, bundled_folder
+from restora.pipeline.deblur import RUNNER
+from restora.pipeline.work import Work, run_within_memory
+from restora.restore.metrics import psnr
+from restora.restore.models import load_model, pick_device
+from restora.tasks.deblur import DeblurParams
+from tests.pictures import blurred_pair, decode, encode
 from tests.running import free_port, restora
 
 
@@ -35,3 +43,23 @@ def test_a_changed_model_file_stops_the_start(tmp_path, redis_url, command):
     ended = restora(command, model_dir=store, data_dir=tmp_path, redis_url=redis_url, port=free_port())
     assert ended.returncode == 2
     assert "does not match its digest" in ended.stderr
+
+
+def test_running_out_of_gpu_memory_retries_with_smaller_tiles(tmp_path):
+    model = load_model(ModelStore(), "deblur", torch.device("cpu"))
+
+    class Cramped:
+        noise, stiffness = model.network.noise, model.network.stiffness
+
+        def __call__(self, stage, detail, *others):
+            if detail.shape[3] > 300:
+                raise torch.OutOfMemoryError
+            return model.network(stage, detail, *others)
+
+    blurred, sharp = blurred_pair(40, 440, shift=(9, 0))
+    (tmp_path / "in").write_bytes(encode(blurred))
+    params, uploads = DeblurParams(motion='{"shift": [9, 0]}'), {"image": [Upload(tmp_path / "in", "")]}
+    outcome = run_within_memory(
+        RUNNER, Work(params, uploads, replace(model, network=Cramped()), Limits(), tmp_path, print)
+    )
+    assert psnr(decode(outcome.result.path.read_bytes()), sharp) > psnr(blurred, sharp) + 4

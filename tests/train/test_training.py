@@ -47,7 +47,7 @@ def test_training_lowers_the_loss_and_resumes_where_it_stopped(tmp_path):
     assert losses[100] < 0.2 * losses[0]
 
 
-@pytest.mark.parametrize(("task", "folders"), [("deblur", 1), ("dehaze", 3)])
+@pytest.mark.parametrize(("task", "folders"), [("deblur", 1), ("dehaze", 3), ("fuse", 1)])
 def test_the_training_command_writes_a_model_that_loads(tmp_path, task, folders):
     Image.fromarray(data.astronaut()).save(tmp_path / "photo.png")
     options = [

@@ -11,7 +11,5 @@ parser.add_argument("photos", type=Path, help="a folder of sharp photos")
 add_store_options(parser)
 args = parser.parse_args()
 device = set_up(args)
-network, done = fit_solver(
-    Photos(args.photos), args.checkpoints / "deblur.pt", args, device
-)
+network, done = fit_solver(Photos(args.photos), args.checkpoints / "deblur.pt", args, device)
 publish(network, "deblur", "PHOTOS", args, done, CREDITS)

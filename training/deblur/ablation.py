@@ -78,7 +78,7 @@ def by_solver(network: Any, image: Tensor, motion: MotionSpec) -> Tensor:
 
 
 def main() -> None:
-    parser = parser_for("training.deblur.ablation", __doc__, minutes=10)
+    parser = parser_for("training.deblur.ablation", __doc__, minutes=5)
     parser.add_argument("photos", type=Path, help="a folder of sharp photos to train on")
     parser.add_argument("tests", type=Path, help="a folder of other sharp photos, at least 624 by 496")
     args = parser.parse_args()

@@ -38,7 +38,7 @@ def by_network(network: Any, device: torch.device, pixels: np.ndarray) -> np.nda
 
 
 def main() -> None:
-    parser = parser_for("training.dehaze.ablation", __doc__, minutes=4)
+    parser = parser_for("training.dehaze.ablation", __doc__, minutes=2.5)
     add_folders(parser)
     parser.add_argument(
         "--test",
@@ -59,9 +59,7 @@ def main() -> None:
     for index, (name, shape) in enumerate(VARIANTS.items()):
         torch.manual_seed(args.seed)
         network = DehazeNetwork(*shape)
-        fit(
-            network, sources, args.checkpoints / f"dehaze-variant-{index}.pt", args, device
-        )
+        fit(network, sources, args.checkpoints / f"dehaze-variant-{index}.pt", args, device)
         methods[name] = partial(by_network, network, device)
     methods["As served"] = partial(by_network, load_model(ModelStore(), "dehaze", device).network, device)
 

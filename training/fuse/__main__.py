@@ -7,7 +7,7 @@ from training.fuse.fit import fit
 from training.photos import CREDITS, Photos
 from training.recipe import add_store_options, parser_for, publish, set_up
 
-parser = parser_for("training.fuse", __doc__, minutes=20)
+parser = parser_for("training.fuse", __doc__, minutes=15)
 parser.add_argument("photos", type=Path, help="a folder of sharp photos")
 add_store_options(parser)
 args = parser.parse_args()

@@ -39,7 +39,9 @@ class Energy:
 
     def __call__(self, features: list[Tensor]) -> Tensor:
         own = features[0][:, 3 if self.rpca else 0, None]
-        return 40 * F.interpolate(F.avg_pool2d(own, 7, 1, 3, count_include_pad=False), scale_factor=2, mode="bilinear")
+        return 40 * F.interpolate(
+            F.avg_pool2d(own, 7, 1, 3, count_include_pad=False), scale_factor=2, mode="bilinear"
+        )
 
 
 def read_pairs(folder: Path) -> list[tuple[PlacedFrames, np.ndarray | None]]:
@@ -48,7 +50,9 @@ def read_pairs(folder: Path) -> list[tuple[PlacedFrames, np.ndarray | None]]:
     for name in (stem.removesuffix("_a") for stem in images if stem.endswith("_a")):
         frames = [images[f"{name}_a"], images[f"{name}_b"]]
         stack = survey(frames, io.BytesIO(), ignore)
-        pairs.append((PlacedFrames(frames, place(stack, False, True, ignore), stack), images.get(f"{name}_sharp")))
+        pairs.append(
+            (PlacedFrames(frames, place(stack, False, True, ignore), stack), images.get(f"{name}_sharp"))
+        )
     return pairs
 
 
@@ -57,12 +61,17 @@ def ignore(share: float) -> None:
 
 
 def main() -> None:
-    parser = parser_for("training.fuse.ablation", __doc__, minutes=2)
+    parser = parser_for("training.fuse.ablation", __doc__, minutes=1)
     parser.add_argument("photos", type=Path, help="a folder of sharp photos to train on")
-    parser.add_argument("tests", type=Path, nargs="+", help="folders of pairs: PSNR if they have a truth, else Q^AB/F")
+    parser.add_argument(
+        "tests", type=Path, nargs="+", help="folders of pairs: PSNR if they have a truth, else Q^AB/F"
+    )
     args = parser.parse_args()
     device, photos = set_up(args), Photos(args.photos)
-    methods: dict[str, Any] = {"No network: Laplacian energy": Energy(False), "No network: RPCA's sparse part": Energy(True)}
+    methods: dict[str, Any] = {
+        "No network: Laplacian energy": Energy(False),
+        "No network: RPCA's sparse part": Energy(True),
+    }
     for index, (name, shape) in enumerate(VARIANTS.items()):
         torch.manual_seed(args.seed)
         methods[name] = FocusNetwork(*shape)
@@ -81,7 +90,9 @@ def main() -> None:
                 pixels = blend(method, frames, device, ignore).pixels
                 seconds += time.process_time() - started
                 megapixels += len(frames) * pixels[..., 0].size / 1e6
-                scores.append(fusion_metrics(pixels, frames, ignore)["qabf"] if sharp is None else psnr(pixels, sharp))
+                scores.append(
+                    fusion_metrics(pixels, frames, ignore)["qabf"] if sharp is None else psnr(pixels, sharp)
+                )
             cells.append(f"{np.mean(scores):.{4 if sharp is None else 1}f}")
         print("|", " | ".join([name, *cells]), f"| {1000 * seconds / megapixels:.0f} |", flush=True)
 

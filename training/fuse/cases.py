@@ -6,7 +6,9 @@ import numpy as np
 from training.deblur.cases import to_bytes
 
 
-def sweep(scene: np.ndarray, depth: np.ndarray, count: int, widest: float, noise: float = 0.003) -> list[np.ndarray]:
+def sweep(
+    scene: np.ndarray, depth: np.ndarray, count: int, widest: float, noise: float = 0.003
+) -> list[np.ndarray]:
     """`count` 8-bit frames of `scene`, focused at `depth`s from 0 to 1. `widest` is the most blur, as a sigma."""
     rng, frames = np.random.default_rng(0), []
     sigmas = np.concatenate([[0], np.geomspace(0.5, widest, 8)])
@@ -14,7 +16,9 @@ def sweep(scene: np.ndarray, depth: np.ndarray, count: int, widest: float, noise
     rows, columns = np.indices(depth.shape)
     for focus in np.linspace(0, 1, count):
         level = np.interp(widest * np.abs(depth - focus), sigmas, range(len(sigmas))).round().astype(int)
-        frames.append(to_bytes(blurred[level, rows, columns] + noise * rng.standard_normal(scene.shape, np.float32)))
+        frames.append(
+            to_bytes(blurred[level, rows, columns] + noise * rng.standard_normal(scene.shape, np.float32))
+        )
     return frames
 
 
@@ -23,9 +27,13 @@ def terraces(height: int, width: int, count: int) -> np.ndarray:
     return np.broadcast_to(np.arange(width) * count // width / (count - 1), (height, width))
 
 
-def moved(frame: np.ndarray, scale: float, degrees: float, shift: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+def moved(
+    frame: np.ndarray, scale: float, degrees: float, shift: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
     """`frame` after the camera moved, and the matrix that takes its pixels to their new places."""
     height, width = frame.shape[:2]
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, scale)
     matrix[:, 2] += shift
-    return cv2.warpAffine(frame, matrix, (width, height), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT), matrix
+    return cv2.warpAffine(
+        frame, matrix, (width, height), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT
+    ), matrix

@@ -35,7 +35,9 @@ def edges_kept(fused: Tensor, frames: Tensor) -> Tensor:
     strength = (dx.square() + dy.square() + 1e-5).sqrt()
     ours, theirs = strength[:, :1], strength[:, 1:]
     sine = (dx[:, :1] * dy[:, 1:] - dy[:, :1] * dx[:, 1:]).abs() / (ours * theirs)
-    kept = torch.sigmoid(15 * (torch.minimum(ours, theirs) / torch.maximum(ours, theirs) - 0.5)) * torch.sigmoid(4.4 - 14 * sine)
+    kept = torch.sigmoid(
+        15 * (torch.minimum(ours, theirs) / torch.maximum(ours, theirs) - 0.5)
+    ) * torch.sigmoid(4.4 - 14 * sine)
     return ((kept * theirs).sum((1, 2, 3)) / theirs.sum((1, 2, 3))).mean()
 
 
@@ -55,16 +57,21 @@ def fusion_loss(scores: Tensor, frames: Tensor, sharp: Tensor, blur: Tensor) -> 
     return fidelity.mean() - 0.5 * (in_focus * log_weights).sum(1).mean() + SEAM_COST * seams - edges
 
 
-def fit(network: FocusNetwork, photos: Photos, checkpoint: Path, args: argparse.Namespace, device: torch.device) -> Progress:
+def fit(
+    network: FocusNetwork, photos: Photos, checkpoint: Path, args: argparse.Namespace, device: torch.device
+) -> Progress:
     network.to(device)
 
     def loss_of(rng: np.random.Generator) -> Tensor:
         side, count, batch, widest, _ = SHAPES[rng.choice(len(SHAPES), p=[shape[-1] for shape in SHAPES])]
         stacks = [draw_stack(photos, count, side, widest, rng) for _ in range(batch)]
         frames, sharp, blur = (
-            torch.stack([getattr(stack, name) for stack in stacks]).to(device) for name in ("frames", "sharp", "blur")
+            torch.stack([getattr(stack, name) for stack in stacks]).to(device)
+            for name in ("frames", "sharp", "blur")
         )
-        pyramid = (x.unflatten(0, (batch, count)) for x in cues_of(frames.view(-1, 1, side, side), rpca=network.rpca))
+        pyramid = (
+            x.unflatten(0, (batch, count)) for x in cues_of(frames.view(-1, 1, side, side), rpca=network.rpca)
+        )
         features = [features_of(x, x.amax(1, True), x.mean(1, True)).flatten(0, 1) for x in pyramid]
         with torch.autocast(device.type, torch.bfloat16, enabled=args.bfloat16):
             scores = network(features)

@@ -58,7 +58,9 @@ def draw_stack(photos: Photos, count: int, side: int, widest: float, rng: np.ran
     return Stack(torch.from_numpy(_record(frames.numpy(), rng)), sharp, blur[inner])
 
 
-def _layers(photos: Photos, side: int, rng: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray], bool]:
+def _layers(
+    photos: Photos, side: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], list[np.ndarray], bool]:
     """Each layer's texture and mask, and whether they are separate objects."""
     softness = rng.uniform(0.4, 2) * (rng.random() < 0.35)  # No lens is sharp to the pixel.
     occluding = rng.random() < 0.55
@@ -77,7 +79,9 @@ def _layers(photos: Photos, side: int, rng: np.random.Generator) -> tuple[list[n
     return textures, masks, occluding
 
 
-def _texture(photos: Photos, side: int, softness: float, may_be_plain: bool, rng: np.random.Generator) -> np.ndarray:
+def _texture(
+    photos: Photos, side: int, softness: float, may_be_plain: bool, rng: np.random.Generator
+) -> np.ndarray:
     grey = cv2.cvtColor(photos.crop(min(side, 192), rng), cv2.COLOR_RGB2GRAY)
     grey = np.pad(grey, (0, side - len(grey)), mode="reflect")
     if softness:
@@ -105,7 +109,9 @@ def _shape(photos: Photos, side: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _noise(side: int, cells: int, rng: np.random.Generator) -> np.ndarray:
-    return cv2.resize(rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(
+        rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
+    )
 
 
 def _radii(count: int, layers: int, widest: float, rng: np.random.Generator) -> np.ndarray:
@@ -123,7 +129,9 @@ def _radii(count: int, layers: int, widest: float, rng: np.random.Generator) -> 
 def _transfer(side: int, index: int, disc: bool) -> Tensor:
     steps = torch.fft.fftfreq(side) * side
     distance, radius = torch.hypot(steps[:, None], steps), float(RADII[index])
-    kernel = (radius + 0.5 - distance).clamp(0, 1) if disc else torch.exp(-2 * (distance / (radius + 0.1)) ** 2)
+    kernel = (
+        (radius + 0.5 - distance).clamp(0, 1) if disc else torch.exp(-2 * (distance / (radius + 0.1)) ** 2)
+    )
     return torch.fft.rfft2(kernel / kernel.sum()).real.contiguous()
 
 
@@ -138,7 +146,9 @@ def _record(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     for frame in frames:
         if noise:
             speckle = rng.standard_normal(frame.shape, np.float32)
-            frame = frame + np.float32(noise) * (cv2.GaussianBlur(speckle, (0, 0), grain) if grain else speckle)
+            frame = frame + np.float32(noise) * (
+                cv2.GaussianBlur(speckle, (0, 0), grain) if grain else speckle
+            )
         frame = frame.clip(0, 1)
         if not deep:
             stored = cv2.convertScaleAbs(frame, alpha=255)

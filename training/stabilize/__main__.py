@@ -11,7 +11,7 @@ DATA = [
     "A sample clip of gpmf-parser (GoPro), Apache-2.0 or MIT",
 ]
 
-parser = parser_for("training.stabilize", __doc__, minutes=4)
+parser = parser_for("training.stabilize", __doc__, minutes=3)
 add_sources(parser)
 add_store_options(parser)
 args = parser.parse_args()

@@ -18,12 +18,17 @@ from restora.restore.stabilize.render import render
 from training.recipe import parser_for, set_up
 from training.stabilize.fit import add_sources, clips_of, fit
 
-VARIANTS = {"Neither loss": (False, False), "Frequency loss": (True, False), "Local-motion loss": (False, True), "Both losses": (True, True)}
+VARIANTS = {
+    "Neither loss": (False, False),
+    "Frequency loss": (True, False),
+    "Local-motion loss": (False, True),
+    "Both losses": (True, True),
+}
 MEASURED = slice(40, 120)  # Frames of each clip.
 
 
 def main() -> None:
-    parser = parser_for("training.stabilize.ablation", __doc__, minutes=1)
+    parser = parser_for("training.stabilize.ablation", __doc__, minutes=0.75)
     add_sources(parser)
     parser.add_argument("--test", type=Path, required=True, help="a folder of shaky MP4 clips without cuts")
     args = parser.parse_args()
@@ -43,10 +48,19 @@ def main() -> None:
         _, before = steadiness(mesh, [measured.part(MEASURED)])
         for name, network in networks.items():
             shot = plan_shot(network, mesh, measured, np.array(times), Wishes(2, 0.25, False), device)
-            warped = (render([x], warp / mesh.half, [x.shape])[0] for x, warp in zip(proxies[MEASURED], shot.warps[MEASURED], strict=True))
+            warped = (
+                render([x], warp / mesh.half, [x.shape])[0]
+                for x, warp in zip(proxies[MEASURED], shot.warps[MEASURED], strict=True)
+            )
             stability, jitter = steadiness(mesh, [analyse(warped, mesh)[0]])
             warps = torch.from_numpy(np.array(shot.warps))[None]
-            scores[name].append((np.log(jitter * shot.zoom / before), stability, float((warps - fitted(warps, 2)).square().mean().sqrt())))
+            scores[name].append(
+                (
+                    np.log(jitter * shot.zoom / before),
+                    stability,
+                    float((warps - fitted(warps, 2)).square().mean().sqrt()),
+                )
+            )
     print("| Cascade | Jitter left | Stability | Bending, px |\n" + "| --- " * 4 + "|")
     for name, rows in scores.items():
         jitter, stability, bending = np.mean(rows, 0)

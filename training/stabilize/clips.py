@@ -38,8 +38,13 @@ class Sources:
         for clip in (Clip(video, str(video), Limits()) for video in videos):
             proxies = (levelled(clip.proxy_of(frame, MESH)) for frame in clip.frames())
             footage.append([track(*pair) for pair in pairwise(proxies)])
-        images = {path.stem: cv2.resize(x[..., 1], (MESH.width, MESH.height)) for path, x in read_folder(rooms).items()}
-        with_depth = [(levelled(x), images[f"{name}.depth"]) for name, x in images.items() if f"{name}.depth" in images]
+        images = {
+            path.stem: cv2.resize(x[..., 1], (MESH.width, MESH.height))
+            for path, x in read_folder(rooms).items()
+        }
+        with_depth = [
+            (levelled(x), images[f"{name}.depth"]) for name, x in images.items() if f"{name}.depth" in images
+        ]
         return cls(np.loadtxt(trace, delimiter=",", skiprows=1), footage, with_depth)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
@@ -49,7 +54,10 @@ class Sources:
         if filmed:
             footage = self.footage[rng.integers(len(self.footage))]
             first = rng.integers(len(footage) - FRAMES)
-            scene, nearness = footage[first : first + FRAMES - 1], np.zeros((MESH.height, MESH.width), np.float32)
+            scene, nearness = (
+                footage[first : first + FRAMES - 1],
+                np.zeros((MESH.height, MESH.width), np.float32),
+            )
         else:
             photo, depth = self.rooms[rng.integers(len(self.rooms))]
             scene, nearness = _still_scene(photo, rng), np.minimum(40 / (depth + np.float32(8)), 1)
@@ -77,7 +85,12 @@ def _still_scene(photo: np.ndarray, rng: np.random.Generator) -> list[Tracks]:
     corners, strength = best_corners(photo)
     weights = strength / (strength + np.exp(rng.uniform(-12, -7))) * (strength > 4e-6)
     people = [
-        (rng.uniform(-1, 1, 2) * MESH.half, rng.normal(0, [2.5, 0.3]), rng.uniform([25, 60], [90, 180]), rng.uniform(0.2, 0.6))
+        (
+            rng.uniform(-1, 1, 2) * MESH.half,
+            rng.normal(0, [2.5, 0.3]),
+            rng.uniform([25, 60], [90, 180]),
+            rng.uniform(0.2, 0.6),
+        )
         for _ in range(rng.integers(4))
     ]
     scene = []
@@ -86,7 +99,10 @@ def _still_scene(photo: np.ndarray, rng: np.random.Generator) -> list[Tracks]:
         moves = np.zeros_like(points)
         for place, velocity, size, pace in people:
             inside = np.square((points - place - velocity * (frame - FRAMES / 2)) / size).sum(2) < 1
-            moves[inside] = velocity * (1 + 0.5 * np.sin(pace * frame + points[inside][:, 1:] / 60)) + [0, np.sin(2 * pace * frame)]
+            moves[inside] = velocity * (1 + 0.5 * np.sin(pace * frame + points[inside][:, 1:] / 60)) + [
+                0,
+                np.sin(2 * pace * frame),
+            ]
         scene.append(Tracks(points, moves, weights * (rng.random(weights.shape) < 0.9)))
     return scene
 

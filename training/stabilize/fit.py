@@ -37,9 +37,14 @@ def frequency_loss(warp: Tensor) -> Tensor:
     bent = warp - fitted(warp, 1)
     for axis in (2, 3):  # Mirrored, a field has no edge where it wraps round.
         bent = torch.cat([bent, bent.flip(axis)], axis)
-    fy, fx = torch.fft.fftfreq(bent.shape[2], device=warp.device), torch.fft.rfftfreq(bent.shape[3], device=warp.device)
+    fy, fx = (
+        torch.fft.fftfreq(bent.shape[2], device=warp.device),
+        torch.fft.rfftfreq(bent.shape[3], device=warp.device),
+    )
     weights = 1 - torch.exp(-(fy[:, None] ** 2 + fx**2) / (2 * 0.15**2))
-    return _size(torch.view_as_real(torch.fft.rfft2(bent.movedim(4, 2), norm="ortho") * weights).flatten(2, 3))
+    return _size(
+        torch.view_as_real(torch.fft.rfft2(bent.movedim(4, 2), norm="ortho") * weights).flatten(2, 3)
+    )
 
 
 def local_motion_loss(left: Tensor) -> Tensor:
@@ -61,7 +66,14 @@ def cascade_loss(network: CascadeNetwork, clips: Tensor, frequency: bool, local_
     return torch.log(total + 0.02).mean()
 
 
-def fit(network: CascadeNetwork, clips: Tensor, checkpoint: Path, args: argparse.Namespace, device: torch.device, losses: tuple[bool, bool] = (True, True)) -> Progress:
+def fit(
+    network: CascadeNetwork,
+    clips: Tensor,
+    checkpoint: Path,
+    args: argparse.Namespace,
+    device: torch.device,
+    losses: tuple[bool, bool] = (True, True),
+) -> Progress:
     network.to(device)
 
     def loss_of(rng: np.random.Generator) -> Tensor:

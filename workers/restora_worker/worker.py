@@ -4,64 +4,70 @@ import logging
 import threading
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
+from typing import cast, get_args
 
+import cv2
 import torch
 from celery import signals
 from redis import RedisError
 
 from restora.errors import SetupError
-from restora.model_store import ModelStore
-from restora.pipeline.work import runner_of
-from restora.restore.models import Model, load_model, pick_device
 from restora.service import presence
 from restora.service.backend import Backend
 from restora.service.queue import RUN_JOB, queue_name
-from restora.service.record import ModelUsed
+from restora.service.record import Size
 from restora.service.settings import Settings
 from restora.tasks import TASKS
 from restora_worker.attempt import Attempt
+from restora_worker.patrol import PING, Patrol
+from restora_worker.shelf import Shelf, used
 
 log = logging.getLogger(__name__)
 
-PATROL_EVERY_S = 2.0
-UNANNOUNCED_S = 5.0  # A job that waits this long beside an idle worker has lost its message.
-ANNOUNCE_AT_ONCE = 32
-
 
 class Worker:
-    def __init__(self, settings: Settings, tasks: Sequence[str]) -> None:
-        if unknown := [name for name in tasks if name not in TASKS]:
-            raise SetupError(f"There is no task named {unknown[0]}. The tasks are: {', '.join(TASKS)}.")
+    def __init__(self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str]) -> None:
+        for kind, names, known in (("task", tasks, list(TASKS)), ("queue", sizes, get_args(Size))):
+            if unknown := [name for name in names if name not in known]:
+                raise SetupError(
+                    f"There is no {kind} named {unknown[0]}. The {kind}s are: {', '.join(known)}."
+                )
         self.backend = Backend(settings)
         if settings.threads:
             torch.set_num_threads(settings.threads)
+            cv2.setNumThreads(settings.threads)
         torch.set_flush_denormal(True)
         torch.backends.cudnn.allow_tf32 = False  # So that a GPU gives what the CPU does.
-        store, device = ModelStore(settings.model_dir), pick_device(settings.device)
-        self.models = {name: load_model(store, name, device) for name in tasks}
-        for name, model in self.models.items():
-            runner_of(TASKS[name]).warm_up(model)
-        self.info = presence.WorkerInfo(id=uuid.uuid4().hex, models=[_used(m) for m in self.models.values()])
-        self.stopping, self.busy = threading.Event(), False
+        self.shelf, self.stopping = Shelf(self.backend, tasks), threading.Event()
+        info = presence.WorkerInfo(id=uuid.uuid4().hex, models=list(map(used, self.shelf.bundled.values())))
+        self.patrol = Patrol(
+            self.backend, info, [(task, cast(Size, size)) for task in tasks for size in sizes], self.stopping
+        )
 
     def serve(self) -> None:
         """Take jobs until SIGTERM or Ctrl-C; a job that is running then goes back to the queue."""
-        patrol = threading.Thread(target=self._patrol, daemon=True)
+
+        def run_job(task: str, size: Size) -> None:
+            self._run(task, size)
+
+        def ping() -> None:
+            self.patrol.heard()
+
+        def start_patrol(**_: object) -> None:
+            self.patrol.heard()
+            self.patrol.start()
+
         signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery from replacing ours.
-        signals.worker_ready.connect(lambda **_: patrol.start(), weak=False)
+        signals.worker_ready.connect(start_patrol, weak=False)
         signals.worker_shutting_down.connect(lambda **_: self.stopping.set(), weak=False)
-
-        def run_job(task: str, job_id: str) -> None:
-            self._run(task, job_id)
-
         self.backend.celery.task(run_job, name=RUN_JOB)
+        self.backend.celery.task(ping, name=PING)
         # The solo pool runs jobs in this process: torch's threads and CUDA do not survive a fork.
         worker = self.backend.celery.Worker(
-            hostname=f"restora@{self.info.id}",
+            hostname=f"restora@{self.patrol.info.id}",
             pool_cls="solo",
             concurrency=1,
-            queues=[queue_name(task) for task in self.models],
+            queues=[self.patrol.own_queue, *(queue_name(*queue) for queue in self.patrol.queues)],
             quiet=True,
             without_gossip=True,
             without_mingle=True,
@@ -71,37 +77,17 @@ class Worker:
             worker.start()
         finally:
             self.stopping.set()
-            if patrol.is_alive():
-                patrol.join()
+            if self.patrol.is_alive():
+                self.patrol.join()
 
-    def _run(self, task: str, job_id: str) -> None:
-        if job := self.backend.jobs.claim(job_id, _used(self.models[task])):
-            self.busy = True
-            log.info("Job %s (%s) started, attempt %d", job.id, task, job.attempts)
-            try:
-                Attempt(self.backend, job, self.models[task], self.stopping).run()
-            finally:
-                self.busy = False
-
-    def _patrol(self) -> None:
-        """Say that this worker is alive, and find jobs that lost their worker or their message."""
-        backend = self.backend
-        while not self.stopping.is_set():
-            try:
-                presence.report(backend.redis, self.info)
-                for job in backend.jobs.reap():
-                    log.warning("Job %s lost its worker and is queued again", job.id)
-                    backend.announce(job.task, job.id)
-                for task in self.models:
-                    if not self.busy and not backend.redis.exists(queue_name(task)):
-                        for job_id in backend.jobs.oldest_queued(task, ANNOUNCE_AT_ONCE, UNANNOUNCED_S):
-                            backend.announce(task, job_id)
-            except RedisError as error:
-                log.warning("Redis does not answer: %s", error)
-            self.stopping.wait(PATROL_EVERY_S)
-        with suppress(RedisError):
-            presence.withdraw(backend.redis, self.info)
-
-
-def _used(model: Model) -> ModelUsed:
-    return ModelUsed(name=model.entry.name, version=model.entry.version, device=str(model.device))
+    def _run(self, task: str, size: Size) -> None:
+        self.patrol.busy = True
+        try:
+            if not self.stopping.is_set() and (job := self.backend.jobs.claim(task, size)):
+                log.info("Job %s (%s) started, attempt %d", job.id, task, job.attempts)
+                Attempt(self.backend, job, self.shelf, self.stopping).run()
+        except RedisError as error:
+            log.warning("Redis does not answer: %s", error)
+        finally:
+            self.patrol.heard()
+            self.patrol.busy = False

@@ -21,6 +21,8 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+train = typer.Typer(help="Train a model of your own.", no_args_is_help=True)
+cli.add_typer(train, name="train")
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
@@ -29,7 +31,7 @@ DataDir = Annotated[Path | None, typer.Option(help="Where jobs and their files a
 
 @cli.command()
 def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
-    """Run the API, a worker and, unless RESTORA_REDIS_URL is set, a broker."""
+    """Run the API, workers and, unless RESTORA_REDIS_URL is set, a broker."""
     with _extra("all"):
         from restora.cli.supervisor import supervise
         from restora.service.settings import load_settings
@@ -49,6 +51,7 @@ def api(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
 @cli.command()
 def worker(
     tasks: Annotated[str, typer.Option(help="The tasks to take, with commas between.")] = ",".join(TASKS),
+    queues: Annotated[str, typer.Option(help="Which jobs to take: quick, long or both.")] = "quick,long",
     device: Annotated[
         str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")
     ] = None,
@@ -58,8 +61,29 @@ def worker(
     with _extra("worker"):
         from restora.service.settings import load_settings
         from restora_worker.worker import Worker
-    names = [name.strip().lower() for name in tasks.split(",")]
-    Worker(load_settings(device=device, data_dir=data_dir), names).serve()
+    names, sizes = ([name.strip().lower() for name in text.split(",")] for text in (tasks, queues))
+    Worker(load_settings(device=device, data_dir=data_dir), names, sizes).serve()
+
+
+@train.command()
+def classify(
+    folder: Annotated[
+        Path,
+        typer.Argument(exists=True, file_okay=False, help="Holds a folder of sharp images for each class."),
+    ],
+    name: Annotated[str | None, typer.Option(help="The model's name.", show_default="the folder's")] = None,
+    minutes: Annotated[float, typer.Option(min=0.01, help="Processor time to train for.")] = 2.0,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a model of that name.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Train a classifier of your own classes. The service then serves it by name."""
+    with _extra("worker"):
+        from restora.cli.own_model import train_classifier
+        from restora.service.settings import load_settings
+    logging.getLogger("restora.train").setLevel(logging.WARNING)
+    train_classifier(
+        load_settings(data_dir=data_dir), folder, name or folder.resolve().name, minutes, replace
+    )
 
 
 @cli.command()
@@ -77,7 +101,7 @@ def models(
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for chatty in ("celery", "pyvips"):
+    for chatty in ("celery", "httpx", "pyvips"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     try:
         cli()

@@ -2,8 +2,9 @@
 
 import fcntl
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,12 +25,13 @@ def embedded_broker(data_dir: Path) -> Iterator[Broker]:
     folder = private_folder(private_folder(data_dir) / "broker")
     # A socket's path may have only about 100 characters, which a data folder's can pass.
     with (folder / "lock").open("w") as lock, TemporaryDirectory(prefix="restora-") as sockets:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(
-                f"Another `restora serve` is using {data_dir}. Stop it, or pass --data-dir."
-            ) from None
+        for _ in range(20):  # A broker that was killed with its supervisor takes a moment to go.
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.1)
+        else:
+            raise SetupError(f"Another `restora serve` is using {data_dir}. Stop it, or pass --data-dir.")
         socket = f"{sockets}/redis.sock"
         options = {
             "port": "0",

@@ -18,7 +18,7 @@ from redis import RedisError
 from restora.cli.broker import embedded_broker
 from restora.errors import SetupError
 from restora.service import presence
-from restora.service.jobs import connect
+from restora.service.connection import connect
 from restora.service.settings import Settings
 from restora_api.guard import check_bind
 
@@ -62,7 +62,6 @@ class Part:
 
 def supervise(settings: Settings) -> None:
     check_bind(settings)
-    _check_port(settings)
     if not importlib.util.find_spec("torch"):
         raise ModuleNotFoundError(name="torch")
     for number in STOP_SIGNALS:
@@ -79,12 +78,14 @@ def _run(settings: Settings, stack: ExitStack) -> None:
     brokers: list[Part] = []
     others: list[Part] = []
     url = settings.redis_url
-    if not url:
-        broker = stack.enter_context(embedded_broker(settings.data_dir))
+    broker = None if url else stack.enter_context(embedded_broker(settings.data_dir))
+    _check_port(settings)
+    if broker:
         stack.callback(_stop, brokers)  # Last, so that a worker can still hand its job back.
         brokers.append(Part("broker", broker.command, dict(os.environ), (broker.lock,)))
         url = broker.url
     stack.callback(_stop, others)
+    assert url
     redis = connect(url)
     _await(lambda: bool(redis.ping()), brokers, REDIS_PATIENCE_S, "Redis")
 
@@ -92,13 +93,19 @@ def _run(settings: Settings, stack: ExitStack) -> None:
     if settings.workers > 1 and not settings.threads:
         shared["threads"] = max((os.cpu_count() or 1) // settings.workers, 1)
     env = os.environ | {f"RESTORA_{name.upper()}": str(value) for name, value in shared.items()}
+    env.setdefault("GOMP_SPINCOUNT", "5000")  # Workers share cores, so idle threads must soon give way.
     known = presence.alive(redis)
-    for name in ["api", *["worker"] * settings.workers]:
-        others.append(Part(name, [sys.executable, "-P", "-m", "restora", name], env))
+    quick = ["worker", "--queues", "quick" if settings.long_workers else "quick,long"]
+    for arguments in [
+        ["api"],
+        *[quick] * settings.workers,
+        *[["worker", "--queues", "long"]] * settings.long_workers,
+    ]:
+        others.append(Part(arguments[0], [sys.executable, "-P", "-m", "restora", *arguments], env))
 
     def ready() -> bool:
         socket.create_connection((settings.host, settings.port), timeout=1).close()
-        return any(worker not in known for worker in presence.alive(redis))
+        return sum(worker not in known for worker in presence.alive(redis)) >= len(others) - 1
 
     _await(ready, brokers + others, float("inf"), "The service")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
@@ -158,6 +165,6 @@ def _raise_stop(*_: object) -> None:
 
 
 def _end_with_parent() -> None:
-    """On Linux, a part gets SIGTERM even if the supervisor is killed outright."""
+    """On Linux, a part is killed if the supervisor is, so that no orphan holds the port or the data."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

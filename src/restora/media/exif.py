@@ -32,9 +32,13 @@ def exposure_of(blob: bytes | None, width: int, height: int) -> tuple[float | No
         tags = _parsed(blob).get_ifd(ExifTags.IFD.Exif) if blob else {}
         seconds = float(tags.get(Tag.ExposureTime, math.nan))
         if tags.get(Tag.FocalLengthIn35mmFilm):
-            focal = float(tags[Tag.FocalLengthIn35mmFilm]) * math.hypot(width, height) / FULL_FRAME_DIAGONAL_MM
+            focal = (
+                float(tags[Tag.FocalLengthIn35mmFilm]) * math.hypot(width, height) / FULL_FRAME_DIAGONAL_MM
+            )
         elif tags.get(Tag.FocalPlaneXResolution) and tags.get(Tag.FocalLength):
-            per_mm = float(tags[Tag.FocalPlaneXResolution]) / MM_A_UNIT.get(tags.get(Tag.FocalPlaneResolutionUnit, 2), math.nan)
+            per_mm = float(tags[Tag.FocalPlaneXResolution]) / MM_A_UNIT.get(
+                tags.get(Tag.FocalPlaneResolutionUnit, 2), math.nan
+            )
             focal = float(tags[Tag.FocalLength]) * per_mm
     return seconds if 0 < seconds <= 30 else None, focal if 10 <= focal <= 1e6 else None
 

@@ -17,7 +17,9 @@ TYPES = {b"s": ">i2", b"S": ">u2", b"l": ">i4", b"L": ">u4", b"f": ">f4"}
 def embedded_gyro(path: Path, field: str, limits: Limits) -> GyroLog | None:
     """The log on the video's own clock. The order of its axes differs by model, so is left unknown."""
     with open_container(path, field) as container:
-        tracks = [x for x in container.streams.data if "gopro met" in x.metadata.get("handler_name", "").lower()]
+        tracks = [
+            x for x in container.streams.data if "gopro met" in x.metadata.get("handler_name", "").lower()
+        ]
         if not tracks:
             return None
         for stream in container.streams:
@@ -27,12 +29,19 @@ def embedded_gyro(path: Path, field: str, limits: Limits) -> GyroLog | None:
             if packet.pts is not None and len(rates := gyro_samples(bytes(packet))):
                 parts.append(rates)
                 starts.append((total, float(packet.pts * packet.time_base)))
-                limits.enforce("max_gyro_rows", total := total + len(rates), field, "the number of gyro samples, at least,")
+                limits.enforce(
+                    "max_gyro_rows",
+                    total := total + len(rates),
+                    field,
+                    "the number of gyro samples, at least,",
+                )
     if len(parts) < 2:
         return None
     # The sensor ticks evenly, but a packet holds a sample more or less.
     step, first = np.polyfit(*np.array(starts).T, 1)
-    return GyroLog(first + step * np.arange(total), np.concatenate(parts), in_radians=True) if step > 0 else None
+    return (
+        GyroLog(first + step * np.arange(total), np.concatenate(parts), in_radians=True) if step > 0 else None
+    )
 
 
 def gyro_samples(payload: bytes) -> np.ndarray:

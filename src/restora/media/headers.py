@@ -30,7 +30,9 @@ def check_headers(task: Task, params: Params, files: Mapping[str, Sequence[Uploa
     for field in others:
         if field.kind in LOGS:
             path = files[field.name][0].path
-            (LOGS[field.kind] if path.stat().st_size <= SMALL_LOG_BYTES else check_rows)(path, field.name, limits)
+            (LOGS[field.kind] if path.stat().st_size <= SMALL_LOG_BYTES else check_rows)(
+                path, field.name, limits
+            )
             continue
         size = _size(field, files[field.name], limits)
         if field.same_size and size[:2] != (width, height):

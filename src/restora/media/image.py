@@ -10,6 +10,8 @@ import pyvips
 from restora.errors import InputError
 from restora.limits import Limits
 from restora.media.exif import for_result
+from restora.media.extras import left_out
+from restora.media.heic import read_heic
 from restora.tasks.task import ImageFormat
 
 # The decoders that may run, and the format in which their pictures go back.
@@ -20,7 +22,7 @@ LOADERS: dict[str, ImageFormat | None] = {
     "Tiff": "tiff",
     "Heif": None,
 }
-READABLE = "JPEG, PNG, WebP, TIFF or AVIF"
+READABLE = "JPEG, HEIC, PNG, WebP, TIFF or AVIF"
 MAX_SIDE = {"jpeg": 65_500, "webp": 16_383}
 DEFAULT_QUALITY = 95
 
@@ -40,6 +42,7 @@ class Picture:
     exif: bytes | None = None  # As it came.
     notes: tuple[str, ...] = ()  # What reading converted or left out.
     orientation: int = 1  # How it was stored, as EXIF has it. `pixels` are upright.
+    resolution: tuple[float, float] = (72 / 25.4, 72 / 25.4)  # Pixels a millimetre, across and down.
 
     @property
     def return_format(self) -> ImageFormat:
@@ -65,27 +68,40 @@ def image_size(path: Path, field: str, limits: Limits, page: int | None = None) 
 
 def read_image(path: Path, field: str, limits: Limits, page: int | None = None) -> Picture:
     source = _open(path, field, limits, page)
-    image, notes = source, []
-    profile = _tag(source, "icc-profile-data")
-    try:
-        if image.interpretation not in ("srgb", "rgb16", "b-w", "grey16"):
-            notes.append(f"{field} was converted from {image.interpretation.upper()} to sRGB.")
-            image, profile = image.colourspace("srgb"), None
-        # Decode in one pass first: turning a picture reads it out of order.
-        image = image.copy_memory().autorot()
-        pixels = image.numpy().reshape(image.height, image.width, image.bands)
-    except pyvips.Error as error:
-        raise InputError(field, "the file is truncated or damaged. Send the whole file again.") from error
-    colours = 3 if pixels.shape[2] >= 3 else 1
-    alpha = pixels[..., colours : colours + 1] if pixels.shape[2] > colours else None
-
+    loader = source.get("vips-loader").partition("load")[0].title()
+    profile, exif, orientation = (
+        _tag(source, name) for name in ("icc-profile-data", "exif-data", "orientation")
+    )
+    notes = left_out(path, field, loader, _tag(source, "xmp-data"))
     if page is None and (_tag(source, "n-pages") or 1) > 1:
         notes.append(f"{field} holds several pictures; only the first was used.")
-    loader = source.get("vips-loader").partition("load")[0].title()
-    native = LOADERS[loader]
-    lossless = native == "webp" and b"VP8L" in path.read_bytes()
-    exif, orientation = _tag(source, "exif-data"), _tag(source, "orientation")
-    return Picture(pixels[..., :colours], alpha, native, lossless, profile, exif, tuple(notes), orientation if orientation in range(1, 9) else 1)
+    try:
+        if _tag(source, "heif-compression") not in (None, "av1"):
+            pixels, orientation = read_heic(path, field, notes)
+        else:
+            image = source
+            if image.interpretation not in ("srgb", "rgb16", "b-w", "grey16"):
+                notes.append(f"{field} was converted from {image.interpretation.upper()} to sRGB.")
+                image, profile = image.colourspace("srgb"), None
+            # Decode in one pass first: turning a picture reads it out of order.
+            image = image.copy_memory().autorot()
+            pixels = image.numpy().reshape(image.height, image.width, image.bands)
+    except (pyvips.Error, ValueError, EOFError, RuntimeError, SyntaxError) as error:
+        raise InputError(field, "the file is truncated or damaged. Send the whole file again.") from error
+    colours = 3 if pixels.shape[2] >= 3 else 1
+    if pixels.shape[2] > colours + 1:
+        notes.append(f"{field} has {pixels.shape[2]} channels; those after the alpha were left out.")
+    return Picture(
+        pixels[..., :colours],
+        alpha=pixels[..., colours : colours + 1] if pixels.shape[2] > colours else None,
+        format=LOADERS[loader],
+        lossless=loader == "Webp" and b"VP8L" in path.read_bytes(),
+        profile=profile,
+        exif=exif,
+        notes=tuple(notes),
+        orientation=orientation if orientation in range(1, 9) else 1,
+        resolution=(source.yres, source.xres) if orientation in range(5, 9) else (source.xres, source.yres),
+    )
 
 
 def check_fits(format: ImageFormat, width: int, height: int) -> None:
@@ -93,7 +109,9 @@ def check_fits(format: ImageFormat, width: int, height: int) -> None:
         raise InputError("format", f"{format} holds at most {MAX_SIDE[format]:,} pixels a side. Ask for png.")
 
 
-def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int | None = None, keep_location: bool = False) -> list[str]:
+def write_image(
+    picture: Picture, path: Path, format: ImageFormat, quality: int | None = None, keep_location: bool = False
+) -> list[str]:
     """Save `picture`, and return a note for each thing that the format could not hold."""
     check_fits(format, picture.pixels.shape[1], picture.pixels.shape[0])
     notes = []
@@ -107,10 +125,15 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
     if picture.alpha is not None and format == "jpeg":
         notes.append("The result was laid on white: jpeg holds no transparency.")
         image = image.flatten(background=255)
-    image, exif = image.copy(), for_result(picture.exif, keep_location)
+    image, exif = (
+        image.copy(xres=picture.resolution[0], yres=picture.resolution[1]),
+        for_result(picture.exif, keep_location),
+    )
     for name, blob in (("icc-profile-data", picture.profile), ("exif-data", exif)):
         if blob:
             image.set_type(pyvips.GValue.blob_type, name, blob)
+    if exif and format == "tiff":
+        notes.append("The capture data was left out: it cannot be written to tiff.")
     if quality is not None and format in ("png", "tiff"):
         notes.append(f"quality was not used: {format} is lossless.")
     options: dict[str, dict[str, Any]] = {
@@ -127,13 +150,13 @@ def write_image(picture: Picture, path: Path, format: ImageFormat, quality: int 
 def _open(path: Path, field: str, limits: Limits, page: int | None = None) -> Any:
     try:
         source = pyvips.Source.new_from_file(str(path))
-        image = pyvips.Image.new_from_source(source, f"page={page}" if page else "", access="sequential", fail_on="error")
+        image = pyvips.Image.new_from_source(
+            source, f"page={page}" if page else "", access="sequential", fail_on="error"
+        )
     except pyvips.Error as error:
         raise InputError(
             field, f"this is not an image, or its header is damaged. Send {READABLE}."
         ) from error
-    if _tag(image, "heif-compression") not in (None, "av1"):
-        raise InputError(field, f"HEIC cannot be read. Send {READABLE}.")
     if image.format not in ("uchar", "ushort"):
         raise InputError(
             field, f"its samples are of type {image.format}. Send 8 or 16 unsigned bits a sample."

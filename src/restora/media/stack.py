@@ -29,9 +29,14 @@ def frames_of(uploads: Sequence[Upload], field: str, limits: Limits) -> list[Fra
     count = len(frames) if len(frames) > 1 else page_count(frames[0].path, frames[0].label, limits)
     limits.enforce("max_stack_frames", count, field, "the number of frames")
     if count < 2:
-        raise InputError(field, "a stack needs 2 or more frames. Repeat the field for each, or send a multi-page TIFF.")
+        raise InputError(
+            field, "a stack needs 2 or more frames. Repeat the field for each, or send a multi-page TIFF."
+        )
     if len(frames) == 1:
-        return [Frame(frames[0].path, page, f"{field}[{page}] (page {page + 1} of the TIFF)") for page in range(count)]
+        return [
+            Frame(frames[0].path, page, f"{field}[{page}] (page {page + 1} of the TIFF)")
+            for page in range(count)
+        ]
     return frames
 
 

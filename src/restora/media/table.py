@@ -19,8 +19,27 @@ from restora.limits import Limits
 DELIMITERS = ",;\t| "
 MAX_PREAMBLE = 60  # Lines above the header.
 MAX_JSON_BYTES_A_ROW = 20  # Of the row limit; JSON is read whole, and takes many times its size.
-TIME_NAMES = ("secondselapsed", "t", "timeintervalsince1970", "time", "timestamp", "timestamps", "seconds", "ts")
-TIME_UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "millisec": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "nanosec": 1e-9}
+TIME_NAMES = (
+    "secondselapsed",
+    "t",
+    "timeintervalsince1970",
+    "time",
+    "timestamp",
+    "timestamps",
+    "seconds",
+    "ts",
+)
+TIME_UNITS = {
+    "s": 1.0,
+    "sec": 1.0,
+    "seconds": 1.0,
+    "ms": 1e-3,
+    "millisec": 1e-3,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ns": 1e-9,
+    "nanosec": 1e-9,
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +51,10 @@ class Heading:
     def of(cls, text: str) -> "Heading":
         text = text.strip().lower()
         if found := re.fullmatch(r"(.{0,80}?)\s*[(\[](.{0,40})[)\]]|(.{0,80})[ _](s|ms|us|ns)", text):
-            return cls(re.sub(r"[\W_]", "", found[1] or found[3] or ""), (found[2] or found[4] or "").replace(" ", ""))
+            return cls(
+                re.sub(r"[\W_]", "", found[1] or found[3] or ""),
+                (found[2] or found[4] or "").replace(" ", ""),
+            )
         return cls(re.sub(r"[\W_]", "", text), "")
 
 
@@ -60,12 +82,17 @@ def read_table(path: Path, field: str, limits: Limits, choose: Chooser, wanted: 
     check_rows(path, field, limits)
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            top = [line for line in islice(iter(lambda: file.readline(1 << 16), ""), MAX_PREAMBLE)]
+            top = list(islice(iter(lambda: file.readline(1 << 16), ""), MAX_PREAMBLE))
             if "\0" in "".join(top):
                 raise InputError(field, "this is not UTF-8 text. Save it as CSV in UTF-8.")
             file.seek(0)
-            if re.match(r'\s*(\{|\[\s*[\[{\]])', "".join(top)):
-                limits.enforce("max_gyro_rows", path.stat().st_size / MAX_JSON_BYTES_A_ROW, field, "by its size, the number of rows")
+            if re.match(r"\s*(\{|\[\s*[\[{\]])", "".join(top)):
+                limits.enforce(
+                    "max_gyro_rows",
+                    path.stat().st_size / MAX_JSON_BYTES_A_ROW,
+                    field,
+                    "by its size, the number of rows",
+                )
                 rows = _json_rows(json.load(file))
                 headings = [Heading.of(name) for name in next(rows, [])]
                 if columns := choose(headings):
@@ -75,8 +102,14 @@ def read_table(path: Path, field: str, limits: Limits, choose: Chooser, wanted: 
             for index, line in enumerate(top):
                 for delimiter in DELIMITERS:
                     headings = [Heading.of(cell) for cell in next(_cells([line], delimiter), [])]
-                    if (columns := choose(headings)) and not any(d in line for d in DELIMITERS[:3] if len(headings) == 1):
-                        above = {row[0].strip().lower(): row[1] for row in _cells(top[:index], delimiter) if len(row) > 1}
+                    if (columns := choose(headings)) and not any(
+                        d in line for d in DELIMITERS[:3] if len(headings) == 1
+                    ):
+                        above = {
+                            row[0].strip().lower(): row[1]
+                            for row in _cells(top[:index], delimiter)
+                            if len(row) > 1
+                        }
                         delimiter = ";" if len(headings) == 1 else delimiter
                         rows = _cells(islice(file, index + 1, None), delimiter)
                         values = _numbers(enumerate(rows, index + 2), columns, field, "line", len(headings))
@@ -105,7 +138,10 @@ def _cells(lines: Any, delimiter: str) -> Iterator[list[str]]:
 
 def _json_rows(document: Any) -> Iterator[Sequence[Any]]:
     """A header and rows, from a list of records, an object of columns, or an object that holds either."""
-    while isinstance(document, dict) and len(inner := [x for x in document.values() if isinstance(x, list | dict)]) == 1:
+    while (
+        isinstance(document, dict)
+        and len(inner := [x for x in document.values() if isinstance(x, list | dict)]) == 1
+    ):
         if isinstance(inner[0], list) and not any(isinstance(x, list | dict) for x in inner[0][:1]):
             break
         document = inner[0]
@@ -120,7 +156,9 @@ def _json_rows(document: Any) -> Iterator[Sequence[Any]]:
         yield from ([record.get(name, "") for name in names] for record in records)
 
 
-def _numbers(rows: Iterator[tuple[int, Sequence[Any]]], columns: list[int], field: str, row_is: str, width: int = 0) -> np.ndarray:
+def _numbers(
+    rows: Iterator[tuple[int, Sequence[Any]]], columns: list[int], field: str, row_is: str, width: int = 0
+) -> np.ndarray:
     values, broken = array("d"), None
     for number, row in rows:
         cells = [str(row[column]).strip() if column < len(row) else "" for column in columns]
@@ -129,7 +167,10 @@ def _numbers(rows: Iterator[tuple[int, Sequence[Any]]], columns: list[int], fiel
         if broken:
             raise broken
         if width and any(cell.strip() for cell in row[width:]):
-            raise InputError(field, f"{row_is} {number} has more cells than the header. With decimal commas, separate by semicolons.")
+            raise InputError(
+                field,
+                f"{row_is} {number} has more cells than the header. With decimal commas, separate by semicolons.",
+            )
         try:
             numbers = [float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells]
         except ValueError:
@@ -137,7 +178,9 @@ def _numbers(rows: Iterator[tuple[int, Sequence[Any]]], columns: list[int], fiel
         if abs(sum(numbers)) < 1e30:
             values.extend(numbers)
         else:
-            broken = InputError(field, f"{row_is} {number} must hold finite numbers, but has {', '.join(cells)[:80]!r}.")
+            broken = InputError(
+                field, f"{row_is} {number} must hold finite numbers, but has {', '.join(cells)[:80]!r}."
+            )
             if all(cells):  # Else it may be the last line, cut short when the logger stopped.
                 raise broken
     if len(values) < 2 * len(columns):

@@ -34,11 +34,15 @@ def open_container(path: Path, field: str, limits: Limits | None = None) -> Iter
     options = {"max_pixels": str(min(2 * limits.max_video_pixels, 2**31 - 1))} if limits else {}
     with path.open("rb") as file:
         try:
-            container = av.open(file, "r", options=options, container_options=GUARDS, metadata_errors="ignore")
+            container = av.open(
+                file, "r", options=options, container_options=GUARDS, metadata_errors="ignore"
+            )
         except (av.FFmpegError, OSError, ValueError) as error:
             file.seek(4)
             if file.read(4) == b"ftyp":
-                cause = f"the file breaks off at byte {path.stat().st_size:,}, before its index. Send the whole file again."
+                cause = (
+                    f"the file breaks off at byte {path.stat().st_size:,}, before its index. Send all of it."
+                )
             else:
                 cause = f"this is not a video, or its header is damaged. Send {READABLE}."
             raise InputError(field, cause) from error
@@ -50,12 +54,19 @@ def video_header(path: Path, field: str, limits: Limits) -> VideoHeader:
     with open_container(path, field, limits) as container:
         stream = picture_stream(container, field)
         seconds = _seconds(container, stream)
-        header = VideoHeader(stream.width, stream.height, stream.frames or round(seconds * float(stream.guessed_rate or 30)), seconds)
+        header = VideoHeader(
+            stream.width,
+            stream.height,
+            stream.frames or round(seconds * float(stream.guessed_rate or 30)),
+            seconds,
+        )
     limits.enforce("max_video_pixels", header.width * header.height, field, "the pixel count of a frame")
     limits.enforce("max_video_frames", header.frames, field, "the number of frames")
     limits.enforce("max_video_s", header.seconds, field, "the duration in seconds")
     if min(header.width, header.height) < MIN_SIDE:
-        raise InputError(field, f"its frames are {header.width} by {header.height}. They need {MIN_SIDE} pixels a side.")
+        raise InputError(
+            field, f"its frames are {header.width} by {header.height}. They need {MIN_SIDE} pixels a side."
+        )
     return header
 
 
@@ -68,7 +79,9 @@ def picture_stream(container: Any, field: str) -> Any:
     return streams[0]
 
 
-def decode(container: Any, field: str, limits: Limits, on_other: Callable[[Any], None] | None = None) -> Iterator[av.VideoFrame]:
+def decode(
+    container: Any, field: str, limits: Limits, on_other: Callable[[Any], None] | None = None
+) -> Iterator[av.VideoFrame]:
     """Every frame, with rising timestamps. `on_other` gets the other streams' packets as they come."""
     stream = picture_stream(container, field)
     stream.thread_type = "AUTO"
@@ -77,7 +90,9 @@ def decode(container: Any, field: str, limits: Limits, on_other: Callable[[Any],
 
     def broken(cause: str) -> InputError:
         reached = float((last - first) * stream.time_base) if count else 0
-        return InputError(field, f"the video {cause} after {count:,} frames, at {reached:.2f} s. Send the whole file again.")
+        return InputError(
+            field, f"the video {cause} after {count:,} frames, at {reached:.2f} s. Send the whole file again."
+        )
 
     try:
         for packet in container.demux():
@@ -97,7 +112,9 @@ def decode(container: Any, field: str, limits: Limits, on_other: Callable[[Any],
                 first, count = last if first is None else first, count + 1
                 frame.time_base = stream.time_base
                 limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
-                limits.enforce("max_video_pixels", frame.width * frame.height, field, "the pixel count of a frame")
+                limits.enforce(
+                    "max_video_pixels", frame.width * frame.height, field, "the pixel count of a frame"
+                )
                 yield frame
     except av.FFmpegError as error:
         raise broken("is damaged or breaks off") from error
@@ -117,10 +134,16 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of a planar frame's planes."""
     kind = np.dtype(np.uint8 if frame.format.components[0].bits <= 8 else np.uint16)
     return [
-        np.frombuffer(plane, kind, plane.height * plane.line_size // kind.itemsize).reshape(plane.height, -1)[:, : plane.width]
+        np.frombuffer(plane, kind, plane.height * plane.line_size // kind.itemsize).reshape(plane.height, -1)[
+            :, : plane.width
+        ]
         for plane in frame.planes
     ]
 
 
 def _seconds(container: Any, stream: Any) -> float:
-    return float(stream.duration * stream.time_base) if stream.duration else (container.duration or 0) / av.time_base
+    return (
+        float(stream.duration * stream.time_base)
+        if stream.duration
+        else (container.duration or 0) / av.time_base
+    )

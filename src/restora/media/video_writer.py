@@ -31,7 +31,16 @@ def working_format(frame: av.VideoFrame, deep: bool) -> dict[str, Any]:
 class VideoWriter:
     """`source` is the open input, `stream` its picture, and `first` that stream's first frame."""
 
-    def __init__(self, path: Path, source: Any, stream: Any, first: av.VideoFrame, codec: str | None, crf: float, keep_location: bool) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Any,
+        stream: Any,
+        first: av.VideoFrame,
+        codec: str | None,
+        crf: float,
+        keep_location: bool,
+    ) -> None:
         self.notes: list[str] = []
         bits = first.format.components[0].bits
         self.codec = codec or ("h264" if bits <= 8 else "hevc")
@@ -43,8 +52,14 @@ class VideoWriter:
 
         self.container = av.open(str(path), "w", "mp4", container_options={"movflags": "+faststart"})
         self.container.metadata.update(_tags(source.metadata, keep_location))
-        settings = {"crf": f"{crf:g}", "preset": "veryfast"} | ({"x265-params": "log-level=none"} if self.codec == "hevc" else {})
-        self.video: Any = self.container.add_stream(ENCODERS[self.codec], Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000), settings)
+        settings = {"crf": f"{crf:g}", "preset": "veryfast"} | (
+            {"x265-params": "log-level=none"} if self.codec == "hevc" else {}
+        )
+        self.video: Any = self.container.add_stream(
+            ENCODERS[self.codec],
+            Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000),
+            settings,
+        )
         encoder = self.video.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = width, height, self.options["format"]
         self.video.time_base = encoder.time_base = stream.time_base
@@ -66,7 +81,9 @@ class VideoWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         with self.container:
             if error is None:
                 self._mux(self.video.encode())
@@ -119,7 +136,9 @@ class VideoWriter:
             layout = {1: "mono", 6: "5.1", 8: "7.1"}.get(track.channels, "stereo")
             if track.channels not in (1, 2, 6, 8):
                 self.notes.append(f"Its {track.channels} channels were mixed to stereo.")
-            copy = self.container.add_stream("aac", track.rate if track.rate in AAC_RATES else 48000, layout=layout)
+            copy = self.container.add_stream(
+                "aac", track.rate if track.rate in AAC_RATES else 48000, layout=layout
+            )
             copy.bit_rate = 96_000 * copy.channels
         if track.language:
             copy.metadata["language"] = track.language
@@ -128,11 +147,17 @@ class VideoWriter:
     def _note_losses(self, first: av.VideoFrame, bits: int, kept: int) -> None:
         losses = {
             f"The result was reduced from {bits} to {kept} bits.": bits > kept,
-            f"The colours were converted from {first.format.name} to 4:2:0.": not any(x in first.format.name for x in ("420", "nv12", "p010", "gray")),
-            "Transparency was dropped: MP4 holds none.": any(part.is_alpha for part in first.format.components),
+            f"The colours were converted from {first.format.name} to 4:2:0.": not any(
+                x in first.format.name for x in ("420", "nv12", "p010", "gray")
+            ),
+            "Transparency was dropped: MP4 holds none.": any(
+                part.is_alpha for part in first.format.components
+            ),
             "A row or column was dropped: 4:2:0 needs even sides.": self.shape != (first.height, first.width),
             "The video is interlaced, and its fields were warped together.": first.interlaced_frame,
-            "HDR metadata was dropped; the colour tags were kept.": any(x.type.name in HDR_DATA for x in first.side_data),
+            "HDR metadata was dropped; the colour tags were kept.": any(
+                x.type.name in HDR_DATA for x in first.side_data
+            ),
         }
         self.notes += [note for note, holds in losses.items() if holds]
 

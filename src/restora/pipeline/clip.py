@@ -38,5 +38,9 @@ class Clip:
         """From a stored luma plane of 8 or 10 bits."""
         mesh = mesh or self.mesh
         size = (mesh.height, mesh.width) if self.turns % 2 else (mesh.width, mesh.height)
-        small = cv2.resize(luma, size, interpolation=cv2.INTER_AREA if luma.shape[1] >= size[0] else cv2.INTER_LINEAR)
-        return np.ascontiguousarray(np.rot90(small if small.dtype == np.uint8 else cv2.convertScaleAbs(small, alpha=0.25), self.turns))
+        small = cv2.resize(
+            luma, size, interpolation=cv2.INTER_AREA if luma.shape[1] >= size[0] else cv2.INTER_LINEAR
+        )
+        return np.ascontiguousarray(
+            np.rot90(small if small.dtype == np.uint8 else cv2.convertScaleAbs(small, alpha=0.25), self.turns)
+        )

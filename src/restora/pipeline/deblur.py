@@ -9,10 +9,9 @@ import torch
 from restora.media.image import read_image
 from restora.media.motion import read_flow, read_kernel
 from restora.pipeline.deblur_gyro import motion_from_gyro
-from restora.restore.deblur.blind import FAILED, KERNEL_NOISE, Unchanged, estimate_motion, is_sharper
-from restora.tasks.gyro import GyroParams
 from restora.pipeline.images import artifact, deliver, keep_neutral, read_reference
 from restora.pipeline.work import Outcome, Runner, Work
+from restora.restore.deblur.blind import FAILED, KERNEL_NOISE, Unchanged, estimate_motion, is_sharper
 from restora.restore.deblur.chart import draw_motion
 from restora.restore.deblur.frame import deblur
 from restora.restore.deblur.motion import FieldMotion, KernelMotion, Motion, RigidMotion
@@ -21,6 +20,7 @@ from restora.restore.deblur.refine import refine, typical_streak
 from restora.restore.models import Model
 from restora.restore.pixels import to_pixels, to_planes
 from restora.tasks.deblur import DeblurParams
+from restora.tasks.gyro import GyroParams
 
 Given = RigidMotion | FieldMotion | KernelMotion
 
@@ -48,30 +48,55 @@ def run(work: Work[DeblurParams]) -> Outcome:
         motion, output["gyro"] = motion_from_gyro(work, source, image, noise_at(USUAL_LENGTH_PX), notes)
         output["motion"] = {"source": "gyro"}
     if "gyro" not in work.files:
-        notes += [f"{name} was not used: there is no gyro log." for name in GyroParams.model_fields if getattr(work.params, name)]
+        notes += [
+            f"{name} was not used: there is no gyro log."
+            for name in GyroParams.model_fields
+            if getattr(work.params, name)
+        ]
     if blind := motion is None:
-        motion = estimate_motion(image, gamma, noise_at(USUAL_LENGTH_PX), work.limits.max_blur_px, work.stage(0.02, 0.1))
+        motion = estimate_motion(
+            image, gamma, noise_at(USUAL_LENGTH_PX), work.limits.max_blur_px, work.stage(0.02, 0.1)
+        )
     assert motion is not None
 
     pixels = source.pixels
     if not isinstance(motion, Unchanged):
-        done = deblur(network, image, motion, bands.hypot(bands.new_tensor(KERNEL_NOISE * blind)), gamma, work.stage(0.1, 0.95))
+        done = deblur(
+            network,
+            image,
+            motion,
+            bands.hypot(bands.new_tensor(KERNEL_NOISE * blind)),
+            gamma,
+            work.stage(0.1, 0.95),
+        )
         if blind and not is_sharper(image, done.image):
             motion = FAILED
         else:
             pixels = keep_neutral(source, to_pixels(done.image, source.pixels))
-            notes += [f"{done.failed_tiles} tiles could not be solved, and are as they came."] * bool(done.failed_tiles)
+            notes += [f"{done.failed_tiles} tiles could not be solved, and are as they came."] * bool(
+                done.failed_tiles
+            )
         del done
 
     outcome = deliver(work, source, pixels, reference)
     used = RigidMotion() if isinstance(motion, Unchanged) else motion
     length = abs(typical_streak(used, height, width))
     if isinstance(used, KernelMotion) and blind:
-        output["motion"] = {"source": "estimate", "center": list(used.center), "roll": [round(x, 7) for x in used.roll]}
-        outcome.artifacts["kernel"] = artifact(work, "kernel", (used.kernel / used.kernel.max() * 65535).round().numpy().astype(np.uint16)[..., None])
+        output["motion"] = {
+            "source": "estimate",
+            "center": list(used.center),
+            "roll": [round(x, 7) for x in used.roll],
+        }
+        outcome.artifacts["kernel"] = artifact(
+            work,
+            "kernel",
+            (used.kernel / used.kernel.max() * 65535).round().numpy().astype(np.uint16)[..., None],
+        )
     outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(source.pixels, used))
     outcome.output = output | {
-        "motion": None if isinstance(motion, Unchanged) else output["motion"] | {"length_px": round(length, 2)},
+        "motion": None
+        if isinstance(motion, Unchanged)
+        else output["motion"] | {"length_px": round(length, 2)},
         "noise": round(noise_at(length), 5),
         "unchanged": asdict(motion) if isinstance(motion, Unchanged) else None,
     }

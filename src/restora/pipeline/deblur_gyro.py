@@ -31,7 +31,9 @@ UPRIGHT = {
 PHONE_TO_SENSOR = "-y,-x,-z"  # A rear camera's sensor is upright when the phone's top is to the left.
 
 
-def motion_from_gyro(work: Work[DeblurParams], source: Picture, image: Tensor, noise: float, notes: list[str]) -> tuple[GyroMotion | None, dict[str, Any]]:
+def motion_from_gyro(
+    work: Work[DeblurParams], source: Picture, image: Tensor, noise: float, notes: list[str]
+) -> tuple[GyroMotion | None, dict[str, Any]]:
     """The motion, or None if the log does not fit the photo, and the report for `output`."""
     params, camera = work.params, work.params.camera or Camera()
     log = as_told(read_gyro(work.files["gyro"], "gyro", work.limits), params, "gyro")
@@ -40,9 +42,19 @@ def motion_from_gyro(work: Work[DeblurParams], source: Picture, image: Tensor, n
         notes.append("camera has no readout_time, so all rows were taken to be exposed at once.")
     motion: GyroMotion | None = given
     if camera.exposure_start is None:
-        motion = find_start(image, given, given.start + log.times[-1] - log.times[0] - span, params.gamma, noise, work.limits.max_blur_px)
+        motion = find_start(
+            image,
+            given,
+            given.start + log.times[-1] - log.times[0] - span,
+            params.gamma,
+            noise,
+            work.limits.max_blur_px,
+        )
         if motion is None:
-            raise InputError("camera", "the photo is too small or plain to find its moment in the log. Send exposure_start.")
+            raise InputError(
+                "camera",
+                "the photo is too small or plain to find its moment in the log. Send exposure_start.",
+            )
     if motion:
         extent = widest(motion.paths(frame_grid(image.shape[1], image.shape[2], 5))[0])
         work.limits.enforce("max_blur_px", extent, "gyro", "the longest blur in pixels")
@@ -67,7 +79,9 @@ def _as_given(log: GyroLog, camera: Camera, source: Picture) -> tuple[GyroMotion
     tagged_s, tagged_px = exposure_of(source.exif, width, height)
     exposure, focal = camera.exposure_time or tagged_s, camera.fx or camera.fy or tagged_px
     if not exposure or not focal:
-        missing = " and ".join(name for name, value in (("exposure_time", exposure), ("fx", focal)) if not value)
+        missing = " and ".join(
+            name for name, value in (("exposure_time", exposure), ("fx", focal)) if not value
+        )
         raise InputError("camera", f"the photo's EXIF does not give {missing}. Send {missing} in camera.")
     if not log.in_radians:
         raise InputError("gyro", "the log does not give its unit. Send gyro_units=rad/s or gyro_units=deg/s.")
@@ -75,12 +89,21 @@ def _as_given(log: GyroLog, camera: Camera, source: Picture) -> tuple[GyroMotion
     start = float(log.times[0]) if camera.exposure_start is None else camera.exposure_start
     _check_cover(log, camera.exposure_start, exposure + readout)
 
-    rolls = np.array(DIRECTIONS[camera.readout_direction] if camera.readout_direction else np.array(UPRIGHT[source.orientation])[:, 1])
-    near = (log.times > start - 1) & (log.times < start + exposure + readout + (SEARCH_S if camera.exposure_start is None else 1))
+    rolls = np.array(
+        DIRECTIONS[camera.readout_direction]
+        if camera.readout_direction
+        else np.array(UPRIGHT[source.orientation])[:, 1]
+    )
+    near = (log.times > start - 1) & (
+        log.times < start + exposure + readout + (SEARCH_S if camera.exposure_start is None else 1)
+    )
     motion = GyroMotion(
         *integrated(log.times[near], log.rates[near] @ _to_camera(log, source).T),
         focal=(focal, camera.fy or focal),
-        center=((width - 1) / 2 if camera.cx is None else camera.cx, (height - 1) / 2 if camera.cy is None else camera.cy),
+        center=(
+            (width - 1) / 2 if camera.cx is None else camera.cx,
+            (height - 1) / 2 if camera.cy is None else camera.cy,
+        ),
         start=start + readout * float(rolls.sum() < 0),
         exposure=exposure,
         readout=(float(readout * rolls[0] / width), float(readout * rolls[1] / height)),
@@ -92,7 +115,10 @@ def _to_camera(log: GyroLog, source: Picture) -> np.ndarray:
     if log.axes:
         return axes_matrix(log.axes)
     if not log.phone_axes:
-        raise InputError("gyro", "the log's axes cannot be told. Send gyro_axes, such as -y,-x,-z: the camera's right, down and forward.")
+        raise InputError(
+            "gyro",
+            "the log's axes cannot be told. Send gyro_axes, such as -y,-x,-z: the camera's right, down and forward.",
+        )
     height, width, _ = source.pixels.shape
     turned_already = source.orientation == 1 and height > width
     turn = np.eye(3)
@@ -103,14 +129,20 @@ def _to_camera(log: GyroLog, source: Picture) -> np.ndarray:
 def _check_cover(log: GyroLog, start: float | None, span: float) -> None:
     first, last, step = log.times[0], log.times[-1], float(np.median(np.diff(log.times)))
     if start is None and last - first > SEARCH_S:
-        raise InputError("camera", f"the log lasts {last - first:.0f} s. Send exposure_start, or at most {SEARCH_S:g} s of log.")
+        raise InputError(
+            "camera",
+            f"the log lasts {last - first:.0f} s. Send exposure_start, or at most {SEARCH_S:g} s of log.",
+        )
     begins = first if start is None else start
     if begins < first - step or begins + span > last + step:
         raise InputError(
             "gyro",
-            f"the log runs from {first:.3f} to {last:.3f} s, but the exposure from {begins:.3f} to {begins + span:.3f} s. "
+            f"the log runs from {first:.3f} to {last:.3f} s, "
+            f"but the exposure from {begins:.3f} to {begins + span:.3f} s. "
             "Send a log that covers it, and exposure_start in seconds on the log's clock.",
         )
     gaps = np.diff(log.times)[(log.times[1:] > begins) & (log.times[:-1] < begins + span)]
     if start is not None and gaps.max(initial=0) > MAX_GAP_S:
-        raise InputError("gyro", f"the log has a gap of {gaps.max():.3f} s during the exposure. Send one without, or none.")
+        raise InputError(
+            "gyro", f"the log has a gap of {gaps.max():.3f} s during the exposure. Send one without, or none."
+        )

@@ -79,7 +79,9 @@ def run(work: Work[FuseParams]) -> Outcome:
 
     outcome.warnings += [note for index in range(1, len(frames)) for note in decoded.notes[index]]
     if others := [index for index, profile in decoded.profiles.items() if profile != decoded.profiles[0]]:
-        outcome.warnings.append(f"{sources[others[0]].label} has another colour profile than the first; it was not used.")
+        outcome.warnings.append(
+            f"{sources[others[0]].label} has another colour profile than the first; it was not used."
+        )
     if not work.params.align and (offset := max(placement.offset_px for placement in placements)) > GHOSTS_PX:
         outcome.warnings.append(f"align is off, but the frames lie up to {offset:.0f} pixels apart.")
     return outcome

@@ -27,7 +27,9 @@ def deliver(work: Work[Any], source: Picture, pixels: np.ndarray, reference: Pic
     """Save `source` with its new `pixels` as `work.params` ask, and measure the saved file."""
     format = work.params.format or source.return_format
     result = Product(work.folder / f"result.{format}", f"image/{format}")
-    notes = write_image(replace(source, pixels=pixels), result.path, format, work.params.quality, work.params.keep_location)
+    notes = write_image(
+        replace(source, pixels=pixels), result.path, format, work.params.quality, work.params.keep_location
+    )
     if not (work.params.format or source.format):
         notes.append(f"The result is {format}: the input's own format cannot be written.")
     outcome = Outcome(result, warnings=[*source.notes, *notes])

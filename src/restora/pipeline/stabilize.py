@@ -47,7 +47,9 @@ def run(work: Work[StabilizeParams]) -> Outcome:
     for start, end in pairwise([*starts, len(times)]):
         stage = work.stage(*(MEASURED + (PLANNED - MEASURED) * at / len(times) for at in (start, end)))
         part = measured.part(slice(start, end - 1))
-        shots.append(plan_shot(work.model.network, clip.mesh, part, times[start:end], wishes, work.model.device, stage))
+        shots.append(
+            plan_shot(work.model.network, clip.mesh, part, times[start:end], wishes, work.model.device, stage)
+        )
 
     meter = Meter(clip.mesh, runs_of(starts, len(times)))
     outcome = _write(work, clip, shots, meter, reference)
@@ -55,35 +57,61 @@ def run(work: Work[StabilizeParams]) -> Outcome:
     outcome.metrics = {name: round(value, 4) for name, value in sorted(metrics.items())}
     outcome.output |= {
         "frames": len(times),
-        "shots": [{"first_frame": start, "crop": round(1 - shot.zoom**2, 4)} for start, shot in zip(starts, shots, strict=True)],
+        "shots": [
+            {"first_frame": start, "crop": round(1 - shot.zoom**2, 4)}
+            for start, shot in zip(starts, shots, strict=True)
+        ],
         "untracked_frames": int((tracked.trust < 0.5).sum()) - len(starts) + 1,
         "gyro": report,
     }
-    before, after = (np.vstack([np.vstack([np.zeros(MODES), getattr(shot, name)]) for shot in shots])[1:] for name in ("before", "after"))
-    outcome.artifacts["path"] = artifact(work, "path", draw_path(times, before, after, starts[1:], clip.upright_width / clip.mesh.width))
+    before, after = (
+        np.vstack([np.vstack([np.zeros(MODES), getattr(shot, name)]) for shot in shots])[1:]
+        for name in ("before", "after")
+    )
+    outcome.artifacts["path"] = artifact(
+        work, "path", draw_path(times, before, after, starts[1:], clip.upright_width / clip.mesh.width)
+    )
     outcome.warnings += gyro.notes
     if damaged:
-        outcome.warnings.append(f"{len(damaged)} frames were damaged in the input, the first at {damaged[0]:.2f} s.")
+        outcome.warnings.append(
+            f"{len(damaged)} frames were damaged in the input, the first at {damaged[0]:.2f} s."
+        )
     if "stability" not in metrics:
         outcome.warnings.append("Stability was left out: no shot is long enough to measure it.")
     elif reference and "psnr" not in metrics:
-        outcome.warnings.append("PSNR and SSIM were left out: the reference could not be registered to the result.")
+        outcome.warnings.append(
+            "PSNR and SSIM were left out: the reference could not be registered to the result."
+        )
     return outcome
 
 
-def _write(work: Work[StabilizeParams], clip: Clip, shots: list[Shot], meter: Meter, reference: Clip | None) -> Outcome:
+def _write(
+    work: Work[StabilizeParams], clip: Clip, shots: list[Shot], meter: Meter, reference: Clip | None
+) -> Outcome:
     result, params = Product(work.folder / "result.mp4", "video/mp4"), work.params
     plan = ((warp, shot.zoom) for shot in shots for warp in shot.warps)
     count, progress = sum(len(shot.warps) for shot in shots), work.stage(PLANNED, 0.99)
     with (
         open_container(clip.path, "video", work.limits) as source,
-        VideoWriter(result.path, source, picture_stream(source, "video"), clip.first, params.codec, params.crf, params.keep_location) as writer,
+        VideoWriter(
+            result.path,
+            source,
+            picture_stream(source, "video"),
+            clip.first,
+            params.codec,
+            params.crf,
+            params.keep_location,
+        ) as writer,
         closing(reference.frames() if reference else (None for _ in range(count))) as steady,
     ):
-        for index, (frame, (warp, zoom)) in enumerate(zip(decode(source, "video", work.limits, writer.pass_on), plan, strict=True)):
+        for index, (frame, (warp, zoom)) in enumerate(
+            zip(decode(source, "video", work.limits, writer.pass_on), plan, strict=True)
+        ):
             planes, shapes = writer.planes(frame), writer.plane_shapes
             if zoom == 1:
-                warped = [plane[:height, :width] for plane, (height, width) in zip(planes, shapes, strict=True)]
+                warped = [
+                    plane[:height, :width] for plane, (height, width) in zip(planes, shapes, strict=True)
+                ]
             else:
                 warped = render(planes, as_stored(warp, clip.mesh, clip.turns), shapes)
             writer.write(warped, frame)

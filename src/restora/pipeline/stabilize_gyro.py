@@ -21,10 +21,20 @@ class GyroHelp:
     def __init__(self, work: Work[StabilizeParams], clip: Clip) -> None:
         files, self.clip, self.camera = work.files, clip, work.params.camera or Camera()
         self.source = "gyro" if "gyro" in files else "video"
-        log = read_gyro(files["gyro"], "gyro", work.limits) if "gyro" in files else embedded_gyro(clip.path, "video", work.limits)
+        log = (
+            read_gyro(files["gyro"], "gyro", work.limits)
+            if "gyro" in files
+            else embedded_gyro(clip.path, "video", work.limits)
+        )
         self.log = log and as_told(log, work.params, self.source)
-        self.frame_times = read_frame_times(files["frame_times"], "frame_times", work.limits) if "frame_times" in files else None
-        sent = [name for name in ("camera", "gyro_axes", "gyro_units") if getattr(work.params, name)] + ["frame_times"] * ("frame_times" in files)
+        self.frame_times = (
+            read_frame_times(files["frame_times"], "frame_times", work.limits)
+            if "frame_times" in files
+            else None
+        )
+        sent = [name for name in ("camera", "gyro_axes", "gyro_units") if getattr(work.params, name)] + [
+            "frame_times"
+        ] * ("frame_times" in files)
         self.notes = [f"{name} was not used: there is no gyro log." for name in sent if not self.log]
 
     def apply(self, times: np.ndarray, measured: MeshMotion) -> tuple[MeshMotion, dict[str, Any] | None]:
@@ -36,7 +46,10 @@ class GyroHelp:
         elif len(self.frame_times) == len(times):
             times = self.frame_times
         else:
-            raise InputError("frame_times", f"it has {len(self.frame_times):,} times, but the video has {len(times):,} frames.")
+            raise InputError(
+                "frame_times",
+                f"it has {len(self.frame_times):,} times, but the video has {len(times):,} frames.",
+            )
         gyro = GyroMotion(self.log.times, self.log.rates, self.clip.mesh)
         rolls = np.array(DIRECTIONS[self.camera.readout_direction or list(DIRECTIONS)[self.clip.turns]])
         report: dict[str, Any] = {"source": self.source, "used": False}
@@ -44,14 +57,25 @@ class GyroHelp:
             sync = gyro.match(times, measured, None, rolls)
             report["fit"] = round(max(sync.fit or 0, 0), 3)
             if report["fit"] < MIN_FIT:
-                return measured, self._unused(report, f"It explains only {report['fit']:.0%} of the shake in the picture, at its best offset.")
+                return measured, self._unused(
+                    report,
+                    f"It explains only {report['fit']:.0%} of the shake in the picture, at its best offset.",
+                )
         elif not (told := self._as_told(self.log, rolls)):
-            return measured, self._unused(report, "Too few frames could be tracked to match it. Send its axes and units, and camera with fx and exposure_start.")
+            return measured, self._unused(
+                report,
+                "Too few frames could be tracked to match it. "
+                "Send its axes and units, and camera with fx and exposure_start.",
+            )
         else:
             sync = told
         measured, filled = gyro.fill(times, measured, sync)
         axes = ",".join("-"[: int(row.sum() < 0)] + "xyz"[np.abs(row).argmax()] for row in sync.axes)
-        found = {"offset_s": round(sync.offset_s, 4), "axes": axes, "readout_s": round(float(sync.readout @ rolls), 4)}
+        found = {
+            "offset_s": round(sync.offset_s, 4),
+            "axes": axes,
+            "readout_s": round(float(sync.readout @ rolls), 4),
+        }
         return measured, report | {"used": True, **found, "frames_filled": filled}
 
     def _unused(self, report: dict[str, Any], reason: str) -> dict[str, Any]:
@@ -62,7 +86,17 @@ class GyroHelp:
     def _as_told(self, log: GyroLog, rolls: np.ndarray) -> Sync | None:
         """For a clip that cannot be tracked: the caller's word, if it is complete."""
         camera = self.camera
-        if not (camera.fx and log.axes and log.in_radians) or (camera.exposure_start is None and self.frame_times is None):
+        if not (camera.fx and log.axes and log.in_radians) or (
+            camera.exposure_start is None and self.frame_times is None
+        ):
             return None
-        focal, readout = camera.fx * self.clip.mesh.width / self.clip.upright_width, camera.readout_time or log.readout_s or 0
-        return Sync(axes_matrix(log.axes), (readout + (camera.exposure_time or 0)) / 2, readout * rolls, np.array([focal, 1, 1 / focal]))
+        focal, readout = (
+            camera.fx * self.clip.mesh.width / self.clip.upright_width,
+            camera.readout_time or log.readout_s or 0,
+        )
+        return Sync(
+            axes_matrix(log.axes),
+            (readout + (camera.exposure_time or 0)) / 2,
+            readout * rolls,
+            np.array([focal, 1, 1 / focal]),
+        )

@@ -6,12 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import torch
+
 from restora.limits import Limits
 from restora.media.upload import Upload
 from restora.restore.models import Model
+from restora.restore.tiling import TILE_SHARE
 from restora.tasks.task import Params, Task
 
 P = TypeVar("P", bound=Params)
+
+TILE_SHARES = (1, 1 / 4, 1 / 16)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    labels: list[str]
+    thumbnails: Path  # A .npy file, which never changes.
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Work(Generic[P]):
     limits: Limits
     folder: Path  # For the files that come out.
     progress: Callable[[float], None]  # Takes the share done. It may raise, to stop the work.
+    gallery: Gallery | None = None
 
     @property
     def files(self) -> dict[str, Path]:
@@ -57,3 +69,19 @@ class Runner:
 def runner_of(task: Task) -> Runner:
     runner: Runner = pkgutil.resolve_name(task.runner)
     return runner
+
+
+def run_within_memory(runner: Runner, work: Work[Any]) -> Outcome:
+    """Run, and when the GPU's memory does not suffice, run again with smaller tiles."""
+    for share in TILE_SHARES:
+        token = TILE_SHARE.set(share)
+        try:
+            return runner.run(work)
+        except RuntimeError as error:
+            # From inside TorchScript, the error comes as a plain RuntimeError.
+            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                raise
+        finally:
+            TILE_SHARE.reset(token)
+        torch.cuda.empty_cache()
+    raise MemoryError("The GPU's memory does not suffice, even for the smallest tiles.")

@@ -1,11 +1,15 @@
 """Overlapping tiles whose weights sum to one everywhere, so that no seam shows."""
 
 import math
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import product
 
 import torch
 from torch import Tensor
+
+# The share of their usual area that tiles and strips take. It is lowered when a GPU runs out of memory.
+TILE_SHARE = ContextVar("TILE_SHARE", default=1.0)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ def tiles(height: int, width: int, core: int, halo: int) -> list[Tile]:
 
     The outer half of a halo has no weight; the fade spans the inner halves on both sides.
     """
+    core = max(round(core * TILE_SHARE.get() ** 0.5), 2 * halo)
     spans = product(_spans(height, core, halo), _spans(width, core, halo))
     return [Tile(rows, columns, down, across) for (rows, down), (columns, across) in spans]
 

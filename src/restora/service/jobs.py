@@ -5,152 +5,185 @@ queued again, and whatever the old holder then tries is refused: so a job ends e
 """
 
 import secrets
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Iterable
+from typing import Any, cast, get_args
 
 from redis import Redis
 from redis.client import Pipeline
 
-from restora.service.record import Ending, JobError, JobRecord, ModelUsed
+from restora.service import indexes
+from restora.service.connection import now
+from restora.service.record import Delivery, Ending, JobError, JobRecord, Size
 
 LEASE_S = 10.0
 MAX_ATTEMPTS = 3
-FINISHED_CHANNEL = "restora:finished"
-LEASES = "restora:leases"  # Running jobs' ids, scored by when their leases lapse.
-TIMEOUT_S = 5
+DUE_AT_ONCE = 200
 
-
-def connect(url: str) -> Redis:
-    return Redis.from_url(
-        url, decode_responses=True, socket_timeout=TIMEOUT_S, socket_connect_timeout=TIMEOUT_S
-    )
-
-
-def now(redis: Redis) -> float:
-    seconds, microseconds = redis.time()
-    return float(seconds + microseconds / 1e6)
+Fields = dict[str, Any]
 
 
 class Jobs:
-    def __init__(self, redis: Redis, lease_s: float = LEASE_S) -> None:
-        self.redis, self.lease_s = redis, lease_s
+    def __init__(self, redis: Redis, retention_s: float, lease_s: float = LEASE_S) -> None:
+        self.redis, self.retention_s, self.lease_s = redis, retention_s, lease_s
 
-    def add(self, job: JobRecord) -> None:
-        with self.redis.pipeline() as pipe:
-            self._write(pipe, job, job.created_at)
-            pipe.execute()
+    def add(self, job: JobRecord) -> JobRecord:
+        """`job`, now on record; or, in its place, the one that has its idempotency key."""
+        watched = [indexes.idempotency_key(job.owner, job.idempotency.key)] if job.idempotency else []
+
+        def attempt(pipe: Pipeline) -> JobRecord:
+            if watched and (first := self.get(str(self.redis.get(watched[0])))):
+                return first
+            pipe.multi()
+            indexes.write(pipe, None, job, job.created_at, self.lease_s)
+            return job
+
+        return cast(JobRecord, self.redis.transaction(cast(Any, attempt), *watched, value_from_callable=True))
 
     def get(self, job_id: str) -> JobRecord | None:
-        stored = self.redis.get(_key(job_id))
+        stored = self.redis.get(indexes.record_key(job_id))
         return JobRecord.model_validate_json(stored) if stored else None
 
+    def page(
+        self, owner: str, task: str | None, status: str | None, cursor: str | None, count: int
+    ) -> tuple[list[JobRecord], str | None]:
+        """An owner's jobs from before `cursor`, newest first, and the next page's cursor."""
+        key = indexes.listing_key(owner, task, status)
+        cursors = cast(
+            list[str], self.redis.zrevrangebylex(key, f"({cursor}" if cursor else "+", "-", 0, count + 1)
+        )
+        stored = (
+            self.redis.mget([indexes.record_key(x.partition("-")[2]) for x in cursors[:count]])
+            if cursors
+            else []
+        )
+        return [JobRecord.model_validate_json(x) for x in stored if x], cursors[count - 1] if len(
+            cursors
+        ) > count else None
+
     def position(self, job: JobRecord) -> int | None:
-        """How many queued jobs of its task are ahead of this one."""
-        return (
-            cast(int | None, self.redis.zrank(_queued(job.task), job.id)) if job.status == "queued" else None
+        """How many jobs are ahead of this one in its queue."""
+        if job.status != "queued":
+            return None
+        return cast(int | None, self.redis.zrank(indexes.queued_key(job.task, job.size), job.id))
+
+    def count_queued(self, tasks: Iterable[str]) -> int:
+        with self.redis.pipeline(transaction=False) as pipe:
+            for task in tasks:
+                for size in get_args(Size):
+                    pipe.zcard(indexes.queued_key(task, size))
+            return sum(pipe.execute())
+
+    def due(self, index: str, grace_s: float = 0, count: int = DUE_AT_ONCE) -> list[str]:
+        """The members of one of `indexes`' sorted sets whose time came at least `grace_s` ago."""
+        return cast(
+            list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis) - grace_s, start=0, num=count)
         )
 
-    def oldest_queued(self, task: str, count: int, older_than_s: float) -> list[str]:
-        before = now(self.redis) - older_than_s
-        return cast(list[str], self.redis.zrangebyscore(_queued(task), "-inf", before, start=0, num=count))
+    def claim(self, task: str, size: Size) -> JobRecord | None:
+        """Take the lease of a queue's oldest job. None if the queue is empty, as when a message comes twice."""
 
-    def claim(self, job_id: str, model: ModelUsed) -> JobRecord | None:
-        """Take a queued job's lease. None if the job is not queued, as when a message comes twice."""
-
-        def change(job: JobRecord, time: float) -> dict[str, Any] | None:
-            if job.status != "queued":
-                return None
-            lease = secrets.token_hex(8)
-            return {
+        def fields(job: JobRecord, time: float) -> Fields | None:
+            running = {
                 "status": "running",
-                "lease": lease,
+                "lease": secrets.token_hex(8),
                 "attempts": job.attempts + 1,
-                "model": model,
                 "started_at": time,
             }
+            return running if job.status == "queued" else None
 
-        return self._change(job_id, change)
+        queue = indexes.queued_key(task, size)
+        for job_id in cast(
+            list[str], self.redis.zrange(queue, 0, 31)
+        ):  # Other workers take from the front too.
+            if job := self.change(job_id, fields):
+                return job
+        return None
 
     def renew(self, held: JobRecord, progress: float) -> bool:
         """Extend the lease. False if it was lost."""
-        return self._change_held(held, lambda time: {"progress": progress})
+        return self._change_held(held, lambda job, time: {"progress": progress})
 
     def finish(self, held: JobRecord, ending: Ending) -> bool:
         """End the job. False if the lease was lost."""
-        return self._change_held(held, lambda time: _ended(ending, time))
+        return self._change_held(held, lambda job, time: self._ended(job, ending, time))
 
     def release(self, held: JobRecord) -> bool:
         """Hand a job back on a clean shutdown, which does not count as an attempt."""
-        return self._change_held(held, lambda time: _REQUEUED | {"attempts": held.attempts - 1})
+        return self._change_held(held, lambda job, time: _REQUEUED | {"attempts": held.attempts - 1})
+
+    def cancel(self, job_id: str) -> JobRecord | None:
+        """The job as it then stands: one that has ended stays as it is."""
+        changed = self.change(
+            job_id,
+            lambda job, time: (
+                None
+                if job.finished
+                else self._ended(job, Ending(), time) | {"status": "cancelled", "progress": job.progress}
+            ),
+        )
+        return changed or self.get(job_id)
+
+    def delete(self, job_id: str) -> None:
+        def attempt(pipe: Pipeline) -> None:
+            job, time = self.get(job_id), now(self.redis)
+            pipe.multi()
+            indexes.write(pipe, job, None, time, self.lease_s)
+
+        self.redis.transaction(attempt, indexes.record_key(job_id))
 
     def reap(self) -> list[JobRecord]:
         """Queue again the jobs whose workers died, and return them; fail those out of attempts."""
 
-        def change(job: JobRecord, time: float) -> dict[str, Any] | None:
-            lapses = self.redis.zscore(LEASES, job.id)
+        def fields(job: JobRecord, time: float) -> Fields | None:
+            lapses = self.redis.zscore(indexes.LEASES, job.id)
             if lapses is None or lapses > time:
                 return None
             if job.attempts < MAX_ATTEMPTS:
                 return _REQUEUED
             message = f"The worker died during each of {MAX_ATTEMPTS} attempts. It may need more memory."
-            return _ended(Ending(error=JobError(code="worker_lost", message=message, retryable=False)), time)
+            return self._ended(
+                job, Ending(error=JobError(code="worker_lost", message=message, retryable=False)), time
+            )
 
-        lapsed = cast(list[str], self.redis.zrangebyscore(LEASES, "-inf", now(self.redis)))
-        changed = [self._change(job_id, change) for job_id in lapsed]
+        changed = [self.change(job_id, fields) for job_id in self.due(indexes.LEASES)]
         return [job for job in changed if job and job.status == "queued"]
 
-    def _change_held(self, held: JobRecord, fields: Callable[[float], dict[str, Any]]) -> bool:
-        return bool(
-            self._change(held.id, lambda job, time: fields(time) if job.lease == held.lease else None)
-        )
-
-    def _change(
-        self, job_id: str, change: Callable[[JobRecord, float], dict[str, Any] | None]
-    ) -> JobRecord | None:
-        """Set the fields that `change` returns, atomically. It runs again if another writer was first."""
+    def change(self, job_id: str, fields: Callable[[JobRecord, float], Fields | None]) -> JobRecord | None:
+        """Set what `fields` returns, atomically. It runs again if another writer was first."""
 
         def attempt(pipe: Pipeline) -> JobRecord | None:
             job, time = self.get(job_id), now(self.redis)
-            if job is None or (fields := change(job, time)) is None:
+            if job is None or (update := fields(job, time)) is None:
                 return None
-            job = job.model_copy(update=fields)
+            changed = job.model_copy(update=update)
             pipe.multi()
-            self._write(pipe, job, time)
-            return job
+            indexes.write(pipe, job, changed, time, self.lease_s)
+            return changed
 
-        changed = self.redis.transaction(cast(Any, attempt), _key(job_id), value_from_callable=True)
-        return cast(JobRecord | None, changed)
+        return cast(
+            JobRecord | None,
+            self.redis.transaction(cast(Any, attempt), indexes.record_key(job_id), value_from_callable=True),
+        )
 
-    def _write(self, pipe: Pipeline, job: JobRecord, time: float) -> None:
-        """Store the record, and make the indexes agree with it."""
-        pipe.set(_key(job.id), job.model_dump_json())
-        pipe.zrem(_queued(job.task), job.id)
-        pipe.zrem(LEASES, job.id)
-        if job.status == "queued":
-            pipe.zadd(_queued(job.task), {job.id: job.created_at})
-        elif job.status == "running":
-            pipe.zadd(LEASES, {job.id: time + self.lease_s})
-        else:
-            pipe.publish(FINISHED_CHANNEL, job.id)
+    def _change_held(self, held: JobRecord, fields: Callable[[JobRecord, float], Fields]) -> bool:
+        return bool(
+            self.change(
+                held.id,
+                lambda job, time: (
+                    {"model": held.model} | fields(job, time) if job.lease == held.lease else None
+                ),
+            )
+        )
 
-
-_REQUEUED: dict[str, Any] = {
-    "status": "queued",
-    "lease": None,
-    "progress": 0.0,
-    "model": None,
-    "started_at": None,
-}
-
-
-def _ended(ending: Ending, time: float) -> dict[str, Any]:
-    outcome = {"status": "failed"} if ending.error else {"status": "succeeded", "progress": 1.0}
-    return {**outcome, "lease": None, "finished_at": time, "ending": ending}
+    def _ended(self, job: JobRecord, ending: Ending, time: float) -> Fields:
+        return {
+            **({"status": "failed"} if ending.error else {"status": "succeeded", "progress": 1.0}),
+            "lease": None,
+            "finished_at": time,
+            "expires_at": time + self.retention_s,
+            "ending": ending,
+            "delivery": Delivery(next_at=time) if job.params.get("webhook") else None,
+        }
 
 
-def _key(job_id: str) -> str:
-    return f"restora:job:{job_id}"
-
-
-def _queued(task: str) -> str:
-    return f"restora:queued:{task}"
+_REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}

@@ -1,17 +1,18 @@
-"""The Celery queue. A message only names a job, so one that is lost or repeated does no harm."""
+"""The Celery queue. A message only says that a queue has work, so one that is lost or repeated does no harm."""
 
 import ssl
 from urllib.parse import urlsplit
 
 from celery import Celery
 
-from restora.service.jobs import TIMEOUT_S
+from restora.service.connection import TIMEOUT_S
+from restora.service.record import Size
 
 RUN_JOB = "restora.run_job"
 
 
-def queue_name(task: str) -> str:
-    return f"restora.{task}"
+def queue_name(task: str, size: Size) -> str:
+    return f"restora.{task}.{size}"
 
 
 def celery_app(redis_url: str) -> Celery:
@@ -24,6 +25,7 @@ def celery_app(redis_url: str) -> Celery:
         worker_enable_remote_control=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
         broker_transport_options={"socket_connect_timeout": TIMEOUT_S, "socket_timeout": TIMEOUT_S},
         task_publish_retry_policy={"max_retries": 1},
     )
@@ -32,8 +34,8 @@ def celery_app(redis_url: str) -> Celery:
     return app
 
 
-def announce(app: Celery, task: str, job_id: str) -> None:
-    app.send_task(RUN_JOB, (task, job_id), queue=queue_name(task))
+def announce(app: Celery, task: str, size: Size) -> None:
+    app.send_task(RUN_JOB, (task, size), queue=queue_name(task, size))
 
 
 def _broker_url(redis_url: str) -> str:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from restora.errors import RestoraError
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Size = Literal["quick", "long"]  # Each has its own queues, so that a long job holds up no photo.
 
 
 class ModelUsed(BaseModel):
@@ -41,6 +42,21 @@ class Ending(BaseModel):
     error: JobError | None = None
 
 
+class Idempotency(BaseModel):
+    """Digests of the caller's key, and of the request that came with it."""
+
+    key: str
+    content: str
+
+
+class Delivery(BaseModel):
+    """Of the job's webhook."""
+
+    attempts: int = 0
+    delivered: bool = False
+    next_at: float | None = None
+
+
 class JobRecord(BaseModel):
     format_version: Literal[1] = 1
     id: str
@@ -49,6 +65,8 @@ class JobRecord(BaseModel):
     params: dict[str, Any]
     inputs: dict[str, list[str]]  # Storage keys, by field.
     input_names: dict[str, str] = {}  # The caller's name for each file, by storage key.
+    size: Size = "quick"
+    idempotency: Idempotency | None = None
     status: Status = "queued"
     progress: float = 0.0
     attempts: int = 0
@@ -57,7 +75,13 @@ class JobRecord(BaseModel):
     created_at: float  # Unix time by Redis's clock, which all machines share.
     started_at: float | None = None
     finished_at: float | None = None
+    expires_at: float | None = None
     ending: Ending = Ending()
+    delivery: Delivery | None = None
+
+    @property
+    def folder(self) -> str:
+        return f"jobs/{self.id}"
 
     @property
     def finished(self) -> bool:

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import (
+    Field,
+    IPvAnyNetwork,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from restora.errors import SetupError
@@ -17,6 +26,14 @@ class Settings(BaseSettings, Limits):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     api_keys: Annotated[list[SecretStr], NoDecode] = []
+    key_owners: Annotated[list[str], NoDecode] = []
+    requests_a_minute: PositiveInt = 6000
+    max_queued_jobs: PositiveInt = 100_000
+    max_waiting_clients: PositiveInt = 500
+    min_free_bytes: NonNegativeInt = 1_000_000_000
+    upload_stall_s: PositiveInt = 60
+    retention_s: PositiveInt = 7 * 86_400
+    webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     max_wait_s: PositiveInt = 300
     data_dir: Path = Field(default_factory=lambda: user_data_path("restora"))
     redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://")
@@ -24,12 +41,20 @@ class Settings(BaseSettings, Limits):
     model_dir: Path | None = None
     device: str = "auto"
     workers: PositiveInt = 1
+    long_workers: NonNegativeInt = 1
     threads: PositiveInt | None = None
 
-    @field_validator("api_keys", mode="before")
+    @field_validator("api_keys", "key_owners", "webhook_networks", mode="before")
     @classmethod
     def _split(cls, keys: Any) -> Any:
         return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
+
+    @field_validator("key_owners")
+    @classmethod
+    def _one_a_key(cls, owners: list[str], info: ValidationInfo) -> list[str]:
+        if owners and len(owners) != len(info.data.get("api_keys", [])):
+            raise ValueError("it must name one owner for each of RESTORA_API_KEYS, in the same order")
+        return owners
 
     @field_validator("data_dir", "model_dir")
     @classmethod

@@ -3,10 +3,10 @@
 import os
 import shutil
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
-from restora.errors import SetupError
+from restora.errors import DiskFullError, SetupError
+from restora.model_store import ModelStore
 from restora.service.settings import Settings
 
 
@@ -20,18 +20,25 @@ class Storage:
     def path(self, key: str) -> Path:
         return self.root / key
 
-    def save(self, key: str, source: BinaryIO) -> None:
-        """Return only once the file, and its name, would outlive a power cut."""
-        path = self.path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            shutil.copyfileobj(source, file)
-        for part in (Path(key), *Path(key).parents):
-            descriptor = os.open(self.root / part, os.O_RDONLY)
+    def settle(self, folder: str) -> None:
+        """Return only once a folder's files, and their names, would outlive a power cut."""
+        for path in (
+            *self.path(folder).iterdir(),
+            *map(self.path, map(str, (folder, *Path(folder).parents))),
+        ):
+            descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+    def check_room(self, needed: int) -> None:
+        if shutil.disk_usage(self.root).free < needed:
+            raise DiskFullError
+
+    def own_models(self) -> ModelStore:
+        """Those that users have trained."""
+        return ModelStore(self.path("models"))
 
     def remove(self, prefix: str) -> None:
         shutil.rmtree(self.path(prefix), ignore_errors=True)

@@ -8,7 +8,17 @@ from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
 from restora.tasks.gyro import GYRO, GyroParams
-from restora.tasks.task import REFERENCE, FileField, FromJson, ImageParams, Keyword, Number, Strict, Task, known_keys
+from restora.tasks.task import (
+    REFERENCE,
+    FileField,
+    FromJson,
+    ImageParams,
+    Keyword,
+    Number,
+    Strict,
+    Task,
+    known_keys,
+)
 
 MAX_ROTATION = 0.25
 
@@ -94,5 +104,6 @@ DEBLUR = Task(
     params=DeblurParams,
     runner="restora.pipeline.deblur:RUNNER",
     one_of=("motion", "motion_field", "kernel", "gyro"),
+    quick_megapixels=26,
     example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
 )

@@ -8,9 +8,16 @@ from pydantic import Field, field_validator, model_validator
 
 from restora.tasks.task import FileField, FromJson, Keyword, Number, Params, Strict, known_keys
 
-GYRO = FileField("gyro", "gyro", "A gyroscope log: CSV with the header t,wx,wy,wz, or a logging app's own file.")
+GYRO = FileField(
+    "gyro", "gyro", "A gyroscope log: CSV with the header t,wx,wy,wz, or a logging app's own file."
+)
 UNITS = {"rad/s": 1.0, "deg/s": math.pi / 180}
-DIRECTIONS = {"down": (0, 1), "right": (1, 0), "up": (0, -1), "left": (-1, 0)}  # Each a quarter turn anticlockwise.
+DIRECTIONS = {
+    "down": (0, 1),
+    "right": (1, 0),
+    "up": (0, -1),
+    "left": (-1, 0),
+}  # Each a quarter turn anticlockwise.
 
 Focal = Annotated[Number, Field(ge=10, le=1e6)]
 Pixel = Annotated[Number, Field(ge=-1e6, le=1e6)]
@@ -35,9 +42,15 @@ class Camera(Strict):
 
 
 class GyroParams(Params):
-    camera: Annotated[Camera | None, FromJson] = Field(None, description="The lens and the timing, as JSON text or a JSON file.")
-    gyro_axes: str | None = Field(None, description="The camera's x, y and z, by the log's own: such as -y,-x,-z.")
-    gyro_units: Annotated[Literal["rad/s", "deg/s"] | None, Keyword] = Field(None, description="By default, what the log says.")
+    camera: Annotated[Camera | None, FromJson] = Field(
+        None, description="The lens and the timing, as JSON text or a JSON file."
+    )
+    gyro_axes: str | None = Field(
+        None, description="The camera's x, y and z, by the log's own: such as -y,-x,-z."
+    )
+    gyro_units: Annotated[Literal["rad/s", "deg/s"] | None, Keyword] = Field(
+        None, description="By default, what the log says."
+    )
 
     @field_validator("gyro_axes")
     @classmethod

@@ -1,14 +1,17 @@
 """What a task's declaration consists of."""
 
 import json
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, ValidationError
 
 from restora.errors import InputError
 from restora.limits import Limits
+
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of a gallery or a model.
 
 ImageFormat = Literal["png", "jpeg", "webp", "tiff"]
 FileKind = Literal["image", "kernel", "flow", "stack", "video", "gyro", "times"]
@@ -69,6 +72,8 @@ class Strict(BaseModel):
 class Params(Strict):
     """A task's fields other than its files."""
 
+    webhook: HttpUrl | None = Field(None, description="A URL to post the job to when it ends.")
+
     def check(self, width: int, height: int, limits: Limits) -> None:
         """Refuse values that do not suit an input of this size."""
 
@@ -114,7 +119,13 @@ class Task:
     )
     one_of: tuple[str, ...] = ()  # Fields of which at most one may be sent.
     returns: str = "image"  # The first half of the result's media type.
+    quick_megapixels: float = math.inf  # Over all frames. A larger job goes to the queue for long ones.
+    models: tuple[str, ...] = ()  # Those that are bundled, if not just one of the task's name.
     example: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def model_names(self) -> tuple[str, ...]:
+        return self.models or (self.name,)
 
     def parse(self, values: Mapping[str, str | bytes], files: Collection[str]) -> Params:
         """Check a request's plain fields, given the names of the file fields that came with them."""

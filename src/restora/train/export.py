@@ -11,9 +11,18 @@ from restora.model_store import ModelEntry, ModelStore, Recipe
 
 
 def export(
-    model: nn.Module, store: ModelStore, name: str, task: str, recipe: Recipe, data: list[str]
+    model: nn.Module,
+    store: ModelStore,
+    name: str,
+    task: str,
+    recipe: Recipe,
+    data: list[str],
+    versioned: bool = False,
 ) -> ModelEntry:
-    """Save `model` as TorchScript. Its version is the start of the file's digest."""
+    """Save `model` as TorchScript. Its version is the start of the file's digest.
+
+    `versioned` puts that in the file's name too, for a store that workers read while it changes.
+    """
     buffer = io.BytesIO()
     torch.jit.save(torch.jit.script(copy.deepcopy(model).cpu().eval()), buffer)
     digest = hashlib.sha256(buffer.getvalue()).hexdigest()
@@ -21,7 +30,7 @@ def export(
         name=name,
         task=task,
         version=digest[:12],
-        file=f"{name}.pt",
+        file=f"{name}-{digest[:12]}.pt" if versioned else f"{name}.pt",
         sha256=digest,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         recipe=recipe,

@@ -32,6 +32,7 @@ def train(
     minutes: float,
     seed: int = 0,
     rate: float = 2e-3,
+    report: Callable[[Progress], None] | None = None,
 ) -> Progress:
     """Train until `minutes` of processor time, summed over threads and earlier runs, are spent.
 
@@ -39,7 +40,10 @@ def train(
     step alone. The rate is level and then falls to zero, so a larger budget continues a run.
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    filters = [p for p in model.parameters() if p.ndim == 4 and min(len(p), p[0].numel()) >= 32]
+    weights = {
+        id(part.weight) for part in model.modules() if isinstance(part, nn.Conv2d | nn.ConvTranspose2d)
+    }
+    filters = [p for p in model.parameters() if id(p) in weights and min(len(p), p[0].numel()) >= 32]
     others = [p for p in model.parameters() if all(p is not f for f in filters)]
     optimisers = [ConvMuon(filters, rate), torch.optim.Adam(others, rate, betas=(0.9, 0.99), fused=True)]
     progress = Progress()
@@ -67,6 +71,8 @@ def train(
         else:
             log.warning("step %d skipped: its gradient is not finite", progress.steps)
         progress = Progress(progress.steps + 1, (time.process_time() - started) / 60)
+        if report:
+            report(progress)
         if time.monotonic() - saved_at > SAVE_EVERY_S or progress.minutes >= minutes:
             _save(checkpoint, model, optimisers, progress)
             log.info(

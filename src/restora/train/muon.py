@@ -10,7 +10,7 @@ class ConvMuon(torch.optim.Optimizer):
     """Momentum whose update is orthogonalised, scaled so that `lr` means what it does for Adam."""
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.03) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        super().__init__([{"params": list(parameters)}], {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]

@@ -31,19 +31,27 @@ class Unchanged:
 TOO_SMALL = Unchanged("too_little_detail", "The photo is too small or too plain for its blur to be measured.")
 SHARP = Unchanged("sharp", "No motion blur was found.")
 DEFOCUS = Unchanged("not_motion", "The softness is the same in every direction, so it is not from motion.")
-PARTLY_SHARP = Unchanged("partly_sharp", "Parts of the photo are sharp, so the blur is not from the camera's shake.")
-FAILED = Unchanged("estimate_failed", "No blur could be found that makes the photo sharper. Send its motion or a gyro log.")
+PARTLY_SHARP = Unchanged(
+    "partly_sharp", "Parts of the photo are sharp, so the blur is not from the camera's shake."
+)
+FAILED = Unchanged(
+    "estimate_failed", "No blur could be found that makes the photo sharper. Send its motion or a gyro log."
+)
 
 
 @torch.inference_mode()
-def estimate_motion(image: Tensor, gamma: float, noise: float, longest: int, progress: Callable[[float], None]) -> KernelMotion | Unchanged:
+def estimate_motion(
+    image: Tensor, gamma: float, noise: float, longest: int, progress: Callable[[float], None]
+) -> KernelMotion | Unchanged:
     """`image` is (3, H, W) in [0, 1]."""
     _, height, width = image.shape
     grey = image.mean(0)
     if min(height, width) < MIN_SIDE or float(grey.std()) < 2 * noise:
         return TOO_SMALL
     # Halfway to linear light: fully there, the few brightest edges would outweigh all the rest.
-    kernel, center = estimate_kernel(grey.pow(min(gamma, 1.5)).numpy(), (image.amax(0) > 0.98).float().numpy(), longest, progress)
+    kernel, center = estimate_kernel(
+        grey.pow(min(gamma, 1.5)).numpy(), (image.amax(0) > 0.98).float().numpy(), longest, progress
+    )
     motion = KernelMotion(torch.from_numpy(kernel), center=center)
     length = abs(typical_streak(motion, height, width))
     spectra = PatchSpectra(image, max(length, 8), gamma, noise)
@@ -84,9 +92,18 @@ def _with_roll(motion: KernelMotion, spectra: PatchSpectra, side: int) -> Kernel
         return float(EVIDENCE * spectra.costs(rolled(amounts)).sum() + np.square(amounts / 0.5).sum() / 2)
 
     start = min(map(np.array, product(np.linspace(-0.8, 0.8, 5), repeat=2)), key=total)
-    options = {"initial_simplex": [start, *(start + 0.15 * np.eye(2))], "xatol": 0.02, "fatol": 0.3, "maxfev": 40}
+    options = {
+        "initial_simplex": [start, *(start + 0.15 * np.eye(2))],
+        "xatol": 0.02,
+        "fatol": 0.3,
+        "maxfev": 40,
+    }
     best = minimize(total, start, method="Nelder-Mead", bounds=[(-1.5, 1.5)] * 2, options=options).x
-    return rolled(best) if np.hypot(*best) > 0.1 and is_clear(spectra.costs(motion) - spectra.costs(rolled(best))) else motion
+    return (
+        rolled(best)
+        if np.hypot(*best) > 0.1 and is_clear(spectra.costs(motion) - spectra.costs(rolled(best)))
+        else motion
+    )
 
 
 def _roundness(kernel: np.ndarray) -> float:

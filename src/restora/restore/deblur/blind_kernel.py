@@ -27,7 +27,9 @@ FIRST_COST, LAST_COST = 4e-3, 4e-4  # Of an edge, against squared error.
 
 
 @torch.inference_mode()
-def estimate_kernel(grey: np.ndarray, clipped: np.ndarray, longest: int, progress: Callable[[float], None]) -> tuple[np.ndarray, tuple[float, float]]:
+def estimate_kernel(
+    grey: np.ndarray, clipped: np.ndarray, longest: int, progress: Callable[[float], None]
+) -> tuple[np.ndarray, tuple[float, float]]:
     """The kernel of `grey`, (H, W), and the place, x and y, where it holds. `clipped` is 1 on highlights."""
     height, width = grey.shape
     levels = max(math.floor(math.log(min(height, width) / COARSEST_PX, STEP)), 0)
@@ -39,7 +41,12 @@ def estimate_kernel(grey: np.ndarray, clipped: np.ndarray, longest: int, progres
         region = _busiest(grey, clipped, region, round(WINDOW / scale))
         left, top, wide, tall = region
         size, middle = (round(wide * scale), round(tall * scale)), (left + wide / 2, top + tall / 2)
-        image, lit = (torch.from_numpy(cv2.resize(x[top : top + tall, left : left + wide], size, interpolation=cv2.INTER_AREA)) for x in (grey, clipped))
+        image, lit = (
+            torch.from_numpy(
+                cv2.resize(x[top : top + tall, left : left + wide], size, interpolation=cv2.INTER_AREA)
+            )
+            for x in (grey, clipped)
+        )
         image = image * (0.22 / (image.std() + 0.02))
         most = min(2 * math.ceil(longest * scale / 2) + 3, min(size) // 6 * 2 + 1)
         rounds = ROUNDS * (1 if level else 2)
@@ -58,7 +65,9 @@ def resized(kernel: np.ndarray, factor: float) -> np.ndarray:
         return kernel
     side = 2 * math.ceil(len(kernel) * factor / 2) + 1
     offset = side // 2 - factor * (len(kernel) // 2)
-    larger = cv2.warpAffine(kernel, np.array([[factor, 0, offset], [0, factor, offset]]), (side, side), flags=cv2.INTER_CUBIC)
+    larger = cv2.warpAffine(
+        kernel, np.array([[factor, 0, offset], [0, factor, offset]]), (side, side), flags=cv2.INTER_CUBIC
+    )
     return _cleaned(np.maximum(larger, 0))
 
 
@@ -80,10 +89,16 @@ def fit_kernel(image: Tensor, sharp: Tensor, lit: Tensor, start: np.ndarray) -> 
         usable[strip] = usable[:, strip] = False
     size = [next_fast_len(extent, True) for extent in image.shape]
     spectrum = torch.fft.rfft2(sharp * usable, size)
-    pull = _about_origin(torch.fft.irfft2((torch.fft.rfft2(gradients(image), size) * spectrum.conj()).sum(0), size), reach)
-    spread = _about_origin(torch.fft.irfft2((torch.fft.rfft2(sharp, size) * spectrum.conj()).real.sum(0), size), 2 * reach)
+    pull = _about_origin(
+        torch.fft.irfft2((torch.fft.rfft2(gradients(image), size) * spectrum.conj()).sum(0), size), reach
+    )
+    spread = _about_origin(
+        torch.fft.irfft2((torch.fft.rfft2(sharp, size) * spectrum.conj()).real.sum(0), size), 2 * reach
+    )
     small = [next_fast_len(2 * side, True)] * 2
-    power = torch.fft.rfft2(F.pad(spread, [0, small[0] - len(spread)] * 2).roll((-2 * reach, -2 * reach), (0, 1))).real
+    power = torch.fft.rfft2(
+        F.pad(spread, [0, small[0] - len(spread)] * 2).roll((-2 * reach, -2 * reach), (0, 1))
+    ).real
     power = power.clamp(min=0) + RIDGE * spread.max() + 1e-9
 
     kernel = ahead = torch.from_numpy(start)
@@ -121,7 +136,9 @@ def _sharp_edges(image: Tensor, kernel: np.ndarray, cost: float) -> Tensor:
             return edges[:, :height, :width]
         divergence = (edges[0].roll(1, 1) + edges[1].roll(1, 0)).sub_(edges[0]).sub_(edges[1])
         spectrum = torch.view_as_real(torch.fft.rfft2(divergence).mul_(weight).add_(data))
-        estimate = torch.fft.irfft2(torch.view_as_complex(spectrum.div_(power.add(roughness, alpha=weight)[..., None])))
+        estimate = torch.fft.irfft2(
+            torch.view_as_complex(spectrum.div_(power.add(roughness, alpha=weight)[..., None]))
+        )
         weight *= 2
 
 
@@ -139,7 +156,9 @@ def _about_origin(wrapped: Tensor, reach: int) -> Tensor:
     return wrapped.roll((reach, reach), (0, 1))[: 2 * reach + 1, : 2 * reach + 1]
 
 
-def _busiest(grey: np.ndarray, clipped: np.ndarray, region: tuple[int, int, int, int], side: int) -> tuple[int, int, int, int]:
+def _busiest(
+    grey: np.ndarray, clipped: np.ndarray, region: tuple[int, int, int, int], side: int
+) -> tuple[int, int, int, int]:
     """The part of `region` (left, top, width, height), at most `side` a side, with the most edges both ways."""
     left, top, wide, tall = region
     if max(wide, tall) <= side:

@@ -10,7 +10,14 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from restora.restore.deblur.motion import RigidMotion, frame_grid, instants
-from restora.restore.deblur.refine import EVIDENCE, MIN_LENGTH_PX, MIN_PATCHES, PatchSpectra, is_clear, typical_streak
+from restora.restore.deblur.refine import (
+    EVIDENCE,
+    MIN_LENGTH_PX,
+    MIN_PATCHES,
+    PatchSpectra,
+    is_clear,
+    typical_streak,
+)
 
 CLOCK_ERROR_S = 0.01  # Typical errors of a log, as `nudged` takes them.
 SCALE_ERROR = 0.15
@@ -44,8 +51,16 @@ class GyroMotion:
 
         focal = self.scale * points.new_tensor(self.focal)
         x, y = ((points - points.new_tensor(self.center)) / focal)[:, :, None].unbind(1)
-        once = yaw - roll * y, roll * x - pitch, pitch * y - yaw * x  # The cross product with the ray (x, y, 1).
-        twice = yaw * once[2] - roll * once[1], roll * once[0] - pitch * once[2], pitch * once[1] - yaw * once[0]
+        once = (
+            yaw - roll * y,
+            roll * x - pitch,
+            pitch * y - yaw * x,
+        )  # The cross product with the ray (x, y, 1).
+        twice = (
+            yaw * once[2] - roll * once[1],
+            roll * once[0] - pitch * once[2],
+            pitch * once[1] - yaw * once[0],
+        )
         dx, dy, dz = (a + b / 2 for a, b in zip(once, twice, strict=True))
         offsets = torch.stack([dx - x * dz, dy - y * dz], -1) / (1 + dz).clamp(min=0.1)[..., None]
         return offsets * focal + (shares[:, None] - 0.5) * points.new_tensor(self.shift), weights
@@ -53,7 +68,12 @@ class GyroMotion:
     def nudged(self, errors: np.ndarray, length: float) -> "GyroMotion":
         late, scale, right, down = errors.tolist()
         shift = self.shift[0] + SHIFT_ERROR * length * right, self.shift[1] + SHIFT_ERROR * length * down
-        return replace(self, start=self.start + CLOCK_ERROR_S * late, scale=self.scale * math.exp(SCALE_ERROR * scale), shift=shift)
+        return replace(
+            self,
+            start=self.start + CLOCK_ERROR_S * late,
+            scale=self.scale * math.exp(SCALE_ERROR * scale),
+            shift=shift,
+        )
 
     def _turns(self, starts: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Rotation vectors, (rows, shares, 3), from the middle of each exposure."""
@@ -73,12 +93,16 @@ def integrated(times: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @torch.inference_mode()
-def find_start(image: Tensor, motion: GyroMotion, latest: float, gamma: float, noise: float, longest: float) -> GyroMotion | None:
+def find_start(
+    image: Tensor, motion: GyroMotion, latest: float, gamma: float, noise: float, longest: float
+) -> GyroMotion | None:
     """The moment from `motion.start` to `latest` that explains the photo best. None if it is too small to tell."""
     count = min(math.ceil((latest - motion.start) / min(motion.exposure / 6, 0.01)) + 1, MAX_STARTS)
     moments = [replace(motion, start=start) for start in np.linspace(motion.start, latest, count).tolist()]
     middle = torch.tensor([motion.center])
-    lengths = np.array([float(np.ptp(moment.paths(middle)[0][0].numpy(), axis=0).max()) for moment in moments])
+    lengths = np.array(
+        [float(np.ptp(moment.paths(middle)[0][0].numpy(), axis=0).max()) for moment in moments]
+    )
     for length, keep in ((np.quantile(lengths, 0.7), 16), (None, 1)):
         if length is None:  # The second round looks as finely as the first one's best needs.
             length = abs(typical_streak(moments[0], *image.shape[1:]))
@@ -86,12 +110,17 @@ def find_start(image: Tensor, motion: GyroMotion, latest: float, gamma: float, n
         if len(spectra.centres) < MIN_PATCHES:
             return None
         scales = (1.0,) if keep > 1 else (0.85, 1.0, 1.18)
-        moments = sorted(moments, key=lambda moment: min(float(spectra.costs(replace(moment, scale=x)).sum()) for x in scales))[:keep]
+        moments = sorted(
+            moments,
+            key=lambda moment: min(float(spectra.costs(replace(moment, scale=x)).sum()) for x in scales),
+        )[:keep]
     return moments[0]
 
 
 @torch.inference_mode()
-def match_to_photo(image: Tensor, motion: GyroMotion, gamma: float, noise: float, adjust: bool = True) -> GyroMotion | None:
+def match_to_photo(
+    image: Tensor, motion: GyroMotion, gamma: float, noise: float, adjust: bool = True
+) -> GyroMotion | None:
     """`motion`, corrected if the photo clearly asks for that. None if the photo does not show it at all."""
     streak = typical_streak(motion, *image.shape[1:])
     length = abs(streak)
@@ -102,16 +131,32 @@ def match_to_photo(image: Tensor, motion: GyroMotion, gamma: float, noise: float
         return motion
 
     def total(errors: np.ndarray) -> float:
-        return float(EVIDENCE * spectra.costs(motion.nudged(errors, length)).sum() + np.square(errors).sum() / 2)
+        return float(
+            EVIDENCE * spectra.costs(motion.nudged(errors, length)).sum() + np.square(errors).sum() / 2
+        )
 
     if adjust:
-        start = min(map(np.array, product(np.linspace(-2.8, 2.8, 15), np.linspace(-1.8, 1.8, 7), [0], [0])), key=total)
-        options = {"initial_simplex": [start, *(start + 0.3 * np.eye(4))], "xatol": 0.03, "fatol": 0.3, "maxfev": 120}
-        best = motion.nudged(minimize(total, start, method="Nelder-Mead", bounds=[(-3.5, 3.5)] * 4, options=options).x, length)
-        if is_clear(spectra.costs(motion) - spectra.costs(best)) and _difference_px(motion, best, image) > max(CHANGE_PX, 0.012 * length):
+        start = min(
+            map(np.array, product(np.linspace(-2.8, 2.8, 15), np.linspace(-1.8, 1.8, 7), [0], [0])), key=total
+        )
+        options = {
+            "initial_simplex": [start, *(start + 0.3 * np.eye(4))],
+            "xatol": 0.03,
+            "fatol": 0.3,
+            "maxfev": 120,
+        }
+        best = motion.nudged(
+            minimize(total, start, method="Nelder-Mead", bounds=[(-3.5, 3.5)] * 4, options=options).x, length
+        )
+        if is_clear(spectra.costs(motion) - spectra.costs(best)) and _difference_px(
+            motion, best, image
+        ) > max(CHANGE_PX, 0.012 * length):
             motion = best
     # Any blur explains a blurred photo better than none does, so the rivals include other blurs.
-    rivals = [RigidMotion(shift=((x := streak * turn).real, x.imag)) for turn in (0.01, 0.25, 0.5, 0.5j, 1j, 0.5 + 0.5j, 0.5 - 0.5j)]
+    rivals = [
+        RigidMotion(shift=((x := streak * turn).real, x.imag))
+        for turn in (0.01, 0.25, 0.5, 0.5j, 1j, 0.5 + 0.5j, 0.5 - 0.5j)
+    ]
     costs = spectra.costs(motion)
     return None if any(is_clear(costs - spectra.costs(rival)) for rival in rivals) else motion
 

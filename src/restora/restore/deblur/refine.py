@@ -66,7 +66,9 @@ def refine(image: Tensor, motion: M, gamma: float, noise: float) -> M:
         return motion
 
     def total(errors: Sequence[float]) -> float:
-        return float(EVIDENCE * spectra.costs(motion.nudged(errors, streak)).sum() + np.square(errors).sum() / 2)
+        return float(
+            EVIDENCE * spectra.costs(motion.nudged(errors, streak)).sum() + np.square(errors).sum() / 2
+        )
 
     start = np.array(min(product(np.linspace(-2, 2, 11), np.linspace(-2, 2, 5), [0.0]), key=total))
     options = {
@@ -92,13 +94,17 @@ def refine(image: Tensor, motion: M, gamma: float, noise: float) -> M:
 
 def is_clear(gains: Tensor) -> bool:
     """Whether these gains in log likelihood, one a patch, are large and agree."""
-    return bool(EVIDENCE * gains.sum() > MIN_GAIN and gains.mean() * len(gains) ** 0.5 > MIN_AGREEMENT * gains.std())
+    return bool(
+        EVIDENCE * gains.sum() > MIN_GAIN and gains.mean() * len(gains) ** 0.5 > MIN_AGREEMENT * gains.std()
+    )
 
 
 class PatchSpectra:
     """Power spectra of the gradients of a photo's most detailed patches, in linear light."""
 
-    def __init__(self, image: Tensor, length: float, gamma: float, noise: float, most: int = MAX_PATCHES) -> None:
+    def __init__(
+        self, image: Tensor, length: float, gamma: float, noise: float, most: int = MAX_PATCHES
+    ) -> None:
         self.reduction = math.ceil(length / WORKING_LENGTH_PX)
         self.side = side = 2 * next_fast_len(round(max(32, 1.7 * length / self.reduction)), True)
         patches, self.centres = _detailed_patches(image, (side + 1) * self.reduction, most)

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from restora.restore.dehaze.fusion import fuse, spare_extremes, statistics
 from restora.restore.dehaze.network import THUMBNAIL
 from restora.restore.pixels import to_pixels, to_planes
+from restora.restore.tiling import TILE_SHARE
 
 CLEAR, HAZY = 0.02, 0.04  # RMS change: below the first a photo is left alone, above the second fully dehazed.
 BLANK, TEXTURED = 1 / 255, 2.5 / 255  # RMS texture of sky, and of the faintest real detail.
@@ -84,7 +85,8 @@ def _strips(maps: Tensor, height: int, width: int) -> Iterator[tuple[slice, Tens
     """Rows of the photo, each with `maps` enlarged bilinearly to fit them."""
     side = maps.shape[2]
     wide = F.interpolate(maps, (side, width), mode="bilinear")
-    step = max((STRIP_PIXELS if maps.device.type == "cpu" else GPU_STRIP_PIXELS) // width, 1)
+    pixels = STRIP_PIXELS if maps.device.type == "cpu" else GPU_STRIP_PIXELS
+    step = max(int(pixels * TILE_SHARE.get()) // width, 1)
     for top in range(0, height, step):
         at = (
             (torch.arange(top, min(top + step, height), device=maps.device) + 0.5) * side / height - 0.5

@@ -137,7 +137,10 @@ class DehazeNetwork(nn.Module):
             smooth = torch.cat([glow, derived + 0.3 * fine + 0.33, 0 * scattered], 1)
         level, slopes = fine.split([1, 2], 1)
         guides = torch.cat([small.amin(1, keepdim=True), small.mean(1, keepdim=True)], 1)
-        return torch.cat([level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth, _enlarge(restraint, 8)], 1)
+        return torch.cat(
+            [level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth, _enlarge(restraint, 8)],
+            1,
+        )
 
 
 def _cues(thumbnail: Tensor, mean: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from restora.restore.fuse.cues import STRIDE, cues_of, features_of, smoothed
 from restora.restore.fuse.placed import PlacedFrames
+from restora.restore.tiling import TILE_SHARE
 
 STRIP_PIXELS = 2_000_000
 HALO = 4 * STRIDE
@@ -30,9 +31,14 @@ class Fused:
 
 
 @torch.inference_mode()
-def blend(network: Any, frames: PlacedFrames, device: torch.device, progress: Callable[[float], None]) -> Fused:
+def blend(
+    network: Any, frames: PlacedFrames, device: torch.device, progress: Callable[[float], None]
+) -> Fused:
     """`network` is a `FocusNetwork` or its TorchScript form. The order of the frames does not matter."""
-    stack, summary = frames.stack, _summarise(frames, network.rpca, device, lambda share: progress(0.3 * share))
+    stack, summary = (
+        frames.stack,
+        _summarise(frames, network.rpca, device, lambda share: progress(0.3 * share)),
+    )
     best = torch.full(stack.shape, -torch.inf, device=device)
     total = torch.zeros_like(best)
     sums = [torch.zeros_like(best) for _ in range(stack.colours + stack.has_alpha)]
@@ -46,7 +52,9 @@ def blend(network: Any, frames: PlacedFrames, device: torch.device, progress: Ca
         if not score.sum().isfinite():
             raise FloatingPointError("The network gave no finite result.")
         if coverage is not None:
-            score = score.sub((1 - torch.from_numpy(coverage).to(device)).square_().square_(), alpha=UNCOVERED)
+            score = score.sub(
+                (1 - torch.from_numpy(coverage).to(device)).square_().square_(), alpha=UNCOVERED
+            )
         decision.masked_fill_(score > best, index)
         highest = torch.maximum(best, score)
         kept, added = best.sub_(highest).clamp_(min=-40).exp_(), score.sub_(highest).clamp_(min=-40).exp_()
@@ -62,7 +70,9 @@ def blend(network: Any, frames: PlacedFrames, device: torch.device, progress: Ca
     return Fused(pixels, decision.cpu().numpy().view(np.uint16), (255 / total).round_().byte().cpu().numpy())
 
 
-def _summarise(frames: PlacedFrames, rpca: bool, device: torch.device, progress: Callable[[float], None]) -> Summary:
+def _summarise(
+    frames: PlacedFrames, rpca: bool, device: torch.device, progress: Callable[[float], None]
+) -> Summary:
     summary: Summary = []
     for index in range(len(frames)):
         grey, coverage = frames.grey(index)
@@ -88,7 +98,10 @@ def _cues(grey: Tensor, coverage: np.ndarray | None, peak: float, rpca: bool) ->
 def _scores(network: Any, cues: list[Tensor], summary: Summary) -> Tensor:
     """(H, W), strip by strip: the network's layers are several times the frame's size."""
     height, width = (2 * side for side in cues[0].shape[2:])
-    strips = -(-height // max(STRIP_PIXELS // width, 6 * HALO))
+    strips = -(
+        -height
+        // max(int(STRIP_PIXELS * TILE_SHARE.get()) // width, int(6 * HALO * TILE_SHARE.get()), STRIDE)
+    )
     step = STRIDE * -(-height // (STRIDE * strips))
     parts = []
     for top in range(0, height, step):

@@ -14,8 +14,12 @@ def draw_decision(fused: Fused, count: int) -> np.ndarray:
     height, width = fused.decision.shape
     scale = LONG_SIDE / max(height, width)
     size = max(round(width * scale), 256), max(round(height * scale), 1)
-    decision, share = (cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT) for x in (fused.decision, fused.share))
-    palette = cv2.applyColorMap(np.linspace(25, 230, count).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(count, 3)[:, ::-1]
+    decision, share = (
+        cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT) for x in (fused.decision, fused.share)
+    )
+    palette = cv2.applyColorMap(np.linspace(25, 230, count).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(
+        count, 3
+    )[:, ::-1]
     even = 1 / count
     sure = np.sqrt(np.clip((share / 255 - even) / (1 - even), 0, 1))[..., None]
     legend = np.tile(palette[np.arange(size[0]) * count // size[0]], (LEGEND, 1, 1))

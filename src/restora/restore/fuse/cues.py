@@ -21,7 +21,10 @@ def cues_of(grey: Tensor, covered: Tensor | None = None, rpca: bool = True) -> l
     """
     half = _halve(grey)
     padded = F.pad(half, [1] * 4, mode="replicate")
-    across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    across, down = (
+        padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2],
+        padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1],
+    )
     energies = [
         _halve(_detail(grey).square_()),
         _detail(half).square_(),

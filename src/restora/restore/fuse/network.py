@@ -45,8 +45,10 @@ class FocusNetwork(nn.Module):
             x = level.reduce(skips[-1]) + level.read(inputs[index + 1])
             skips.append(x + level.encode(F.relu(x)))
         x = self.bottom(skips.pop())
-        for level in self.levels[::-1]:
-            x = level.expand(x + level.decode(F.relu(x)))
+        for depth in range(len(skips) - 1, -1, -1):
+            for at, rising in enumerate(self.levels):  # TorchScript can neither reverse nor index these.
+                if at == depth:
+                    x = rising.expand(x + rising.decode(F.relu(x)))
             x = skips.pop() + torch.ops.aten.upsample_bilinear2d(x, [2 * x.shape[2], 2 * x.shape[3]], False)
         x = x + self.finish(F.relu(x))
         return 4 * F.pixel_shuffle(self.tail(x), 2)

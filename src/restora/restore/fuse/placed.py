@@ -72,7 +72,9 @@ class PlacedFrames:
             x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
             for (by_x, by_y, shift), side in zip(matrix.tolist(), (width, height), strict=True):
                 from_middle = np.abs(by_x / FADE_PX * x + (by_y * y + shift - (side - 1) / 2) / FADE_PX)
-                inside = np.subtract(side / 2 / FADE_PX, from_middle, out=from_middle).clip(0, 1, out=from_middle)
+                inside = np.subtract(side / 2 / FADE_PX, from_middle, out=from_middle).clip(
+                    0, 1, out=from_middle
+                )
                 coverage = inside if coverage is None else np.minimum(inside, coverage, out=inside)
         return coverage
 
@@ -87,6 +89,8 @@ def _doubled(plane: np.ndarray) -> np.ndarray:
     """Twice the size, with pixel (x, y) at (2x, 2y)."""
     halfway, same, before = HALFWAY / HALFWAY.sum(), np.ones(1), len(HALFWAY) // 2 - 1
     height, width = plane.shape
-    wide = cv2.merge([plane, cv2.sepFilter2D(plane, -1, halfway, same, anchor=(before, 0))]).reshape(height, -1)
+    wide = cv2.merge([plane, cv2.sepFilter2D(plane, -1, halfway, same, anchor=(before, 0))]).reshape(
+        height, -1
+    )
     between = cv2.sepFilter2D(wide, -1, same, halfway, anchor=(0, before))
     return np.hstack([wide, between]).reshape(2 * height, 2 * width)

@@ -28,7 +28,9 @@ class Placement:
     offset_px: float  # The farthest that the frame was found to lie out of place, corrected or not.
 
 
-def place(stack: Survey, align: bool, match_exposure: bool, progress: Callable[[float], None]) -> list[Placement]:
+def place(
+    stack: Survey, align: bool, match_exposure: bool, progress: Callable[[float], None]
+) -> list[Placement]:
     """Each frame is compared with a neighbour in focus: the ends of a deep stack share nothing sharp."""
     count = len(stack.thumbnails)
     order, parents = breadth_first_order(minimum_spanning_tree(_distances(stack)), 0, directed=False)
@@ -49,21 +51,37 @@ def place(stack: Survey, align: bool, match_exposure: bool, progress: Callable[[
     if broken:  # The smallest group that the others do not join is the odd one.
         _, groups = connected_components(alike, directed=False)
         sizes = np.bincount(groups)[groups]
-        raise OddFrameError(*min([*broken, *(pair[::-1] for pair in broken)], key=lambda pair: sizes[pair[0]]))
+        raise OddFrameError(
+            *min([*broken, *(pair[::-1] for pair in broken)], key=lambda pair: sizes[pair[0]])
+        )
     placements = []
     for matrix, gain in zip(matrices, gains, strict=True):
         offset = reach(matrix, stack.shape)
         differs = match_exposure and np.abs(gain.mean(1) - 1).max() > SAME_EXPOSURE
-        placements.append(Placement(matrix[:2] if align and offset > STILL_PX else None, gain if differs else np.ones((3, 2)), offset))
+        placements.append(
+            Placement(
+                matrix[:2] if align and offset > STILL_PX else None,
+                gain if differs else np.ones((3, 2)),
+                offset,
+            )
+        )
     return placements
 
 
 def _distances(stack: Survey) -> np.ndarray:
     """(N, N), all positive: small between frames that look alike and are sharp in the same places."""
-    looks = np.array([cv2.resize(np.nan_to_num(x), (16, 16), interpolation=cv2.INTER_AREA).ravel() for x in stack.thumbnails])
+    looks = np.array(
+        [
+            cv2.resize(np.nan_to_num(x), (16, 16), interpolation=cv2.INTER_AREA).ravel()
+            for x in stack.thumbnails
+        ]
+    )
     looks = 4 * looks / (looks.mean(1, keepdims=True) + 1e-6)
     return np.array(
-        [np.abs(stack.sharpness - row).mean(1) + np.abs(looks - look).mean(1) + 1e-3 for row, look in zip(stack.sharpness, looks, strict=True)]
+        [
+            np.abs(stack.sharpness - row).mean(1) + np.abs(looks - look).mean(1) + 1e-3
+            for row, look in zip(stack.sharpness, looks, strict=True)
+        ]
     )
 
 

@@ -12,7 +12,9 @@ from restora.restore.fuse.placed import LUMA, PlacedFrames, mix
 ROWS = 64  # At a time, so that they stay in the cache.
 
 
-def fusion_metrics(fused: np.ndarray, frames: PlacedFrames, progress: Callable[[float], None]) -> dict[str, float]:
+def fusion_metrics(
+    fused: np.ndarray, frames: PlacedFrames, progress: Callable[[float], None]
+) -> dict[str, float]:
     """Q^AB/F (Xydeas and Petrovic, 2000), mutual information summed over the frames, and entropy.
 
     All are taken of 8-bit luma, as in the literature. A frame counts only where it covers the picture.
@@ -39,7 +41,9 @@ def fusion_metrics(fused: np.ndarray, frames: PlacedFrames, progress: Callable[[
 
 
 def _kept(strength: Tensor, angle: Tensor, result_strength: Tensor, result_angle: Tensor) -> float:
-    same_strength = (torch.minimum(strength, result_strength) + 1e-9) / (torch.maximum(strength, result_strength) + 1e-9)
+    same_strength = (torch.minimum(strength, result_strength) + 1e-9) / (
+        torch.maximum(strength, result_strength) + 1e-9
+    )
     same_angle = 1 - (angle - result_angle).abs_() * (2 / torch.pi)
     shares = torch.sigmoid(15 * (same_strength - 0.5)) * torch.sigmoid(22 * (same_angle - 0.8))
     return 0.9994 * 0.9879 * float((shares * strength).sum())

@@ -25,7 +25,9 @@ def register(fixed: np.ndarray, moving: np.ndarray, clean: np.ndarray) -> Link:
     """All three are (H, W). Pixels where `clean` is 0 have no say, in either picture."""
     if min(fixed.shape) < SMALLEST:
         return Link(np.eye(3), 1.0)
-    pyramid = [np.dstack([*(cv2.GaussianBlur(x / (x.mean() + 1e-6), (0, 0), 1) for x in (fixed, moving)), clean])]
+    pyramid = [
+        np.dstack([*(cv2.GaussianBlur(x / (x.mean() + 1e-6), (0, 0), 1) for x in (fixed, moving)), clean])
+    ]
     while max(pyramid[-1].shape[:2]) >= 2 * COARSEST and min(pyramid[-1].shape[:2]) >= 2 * SMALLEST:
         pyramid.append(cv2.pyrDown(pyramid[-1]))
     if all(_band(x).std() < BLANK for level in pyramid[-3:] for x in cv2.split(level)[:2]):
@@ -52,7 +54,9 @@ def reach(matrix: np.ndarray, shape: tuple[int, ...]) -> float:
     return float(np.hypot(*(matrix @ corners - corners)[:2]).max())
 
 
-def _descend(pyramid: list[np.ndarray], levels: range, matrix: np.ndarray, rounds: int) -> tuple[np.ndarray, float]:
+def _descend(
+    pyramid: list[np.ndarray], levels: range, matrix: np.ndarray, rounds: int
+) -> tuple[np.ndarray, float]:
     for level in levels:
         for _ in range(rounds):
             change, clearness = _step(pyramid[level], _rescale(matrix, 2**-level))
@@ -94,7 +98,9 @@ def _step(level: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, float]:
     return change, float(np.sqrt(max(weights @ size(whole), 0) / (scatter + 1e-9)))
 
 
-def _block_shifts(fixed: np.ndarray, moved: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _block_shifts(
+    fixed: np.ndarray, moved: np.ndarray, usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each block's normal equations for its shift, (n, 2, 2) and (n, 2), and its centre, (2, n)."""
     side = 16 if min(fixed.shape) >= 100 else 8
     rows, columns = (extent // side for extent in fixed.shape)
@@ -115,7 +121,9 @@ def _block_shifts(fixed: np.ndarray, moved: np.ndarray, usable: np.ndarray) -> t
     design = design.reshape(rows * columns, len(terms), -1)
     gram = (design @ design.transpose(0, 2, 1)).astype(np.float64)
     count, others = gram[:, -1, -1], gram[:, 3:, 3:]
-    left = gram[:, :3, :3] - gram[:, :3, 3:] @ np.linalg.solve(others * (1 + 1e-4 * np.eye(4)) + 1e-7 * np.eye(4), gram[:, 3:, :3])
+    left = gram[:, :3, :3] - gram[:, :3, 3:] @ np.linalg.solve(
+        others * (1 + 1e-4 * np.eye(4)) + 1e-7 * np.eye(4), gram[:, 3:, :3]
+    )
     information, pull = left[:, :2, :2], left[:, :2, 2]
     explained = (pull * np.linalg.solve(information + 1e-7 * np.eye(2), pull[..., None])[..., 0]).sum(1)
     variance = np.maximum(left[:, 2, 2] - explained, 0) / np.maximum(count - 6, 1) + 1e-6
@@ -130,7 +138,11 @@ def _overlay(level: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndar
     clean[:2] = clean[-2:] = clean[:, :2] = clean[:, -2:] = 0
     size, flags = fixed.shape[::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(moving, matrix[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return fixed, moved, (np.minimum(clean, cv2.warpAffine(clean, matrix[:2], size, flags=flags)) > 0.5).astype(np.float32)
+    return (
+        fixed,
+        moved,
+        (np.minimum(clean, cv2.warpAffine(clean, matrix[:2], size, flags=flags)) > 0.5).astype(np.float32),
+    )
 
 
 def _likeness(pyramid: list[np.ndarray], level: int, matrix: np.ndarray) -> float:

@@ -76,11 +76,21 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
         clean[:] = 1
     channels, alphas, types = zip(*kinds, strict=True)
     return Survey(
-        (height, width), max(channels), any(alphas), np.result_type(*set(types)), peak, thumbnails,
-        np.array(sharpness), clean, factor, spool,
+        (height, width),
+        max(channels),
+        any(alphas),
+        np.result_type(*set(types)),
+        peak,
+        thumbnails,
+        np.array(sharpness),
+        clean,
+        factor,
+        spool,
     )
 
 
 def _reduce(image: np.ndarray, factor: int) -> np.ndarray:
     height, width = (side // factor for side in image.shape[:2])
-    return cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA
+    )

@@ -33,7 +33,9 @@ class Mesh:
     @cached_property
     def vertices(self) -> np.ndarray:
         """(rows, columns, 2) as x, y, from edge to edge."""
-        return np.stack(np.meshgrid(*(np.linspace(-1, 1, count) for count in self.shape[::-1])), -1) * self.half
+        return (
+            np.stack(np.meshgrid(*(np.linspace(-1, 1, count) for count in self.shape[::-1])), -1) * self.half
+        )
 
     @cached_property
     def rim(self) -> np.ndarray:
@@ -42,8 +44,13 @@ class Mesh:
 
     def sample(self, fields: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Each of `fields`, (T, rows, columns, C), at its `points`, (T, h, w, 2)."""
-        planes, at = torch.from_numpy(fields).permute(0, 3, 1, 2).float(), torch.from_numpy(points / self.half).float()
-        return F.grid_sample(planes, at, padding_mode="border", align_corners=True).permute(0, 2, 3, 1).numpy()
+        planes, at = (
+            torch.from_numpy(fields).permute(0, 3, 1, 2).float(),
+            torch.from_numpy(points / self.half).float(),
+        )
+        return (
+            F.grid_sample(planes, at, padding_mode="border", align_corners=True).permute(0, 2, 3, 1).numpy()
+        )
 
     def motion_after(self, motion: np.ndarray, warps: np.ndarray, zoom: float) -> np.ndarray:
         """The motion, at the source's scale, that is left once each frame shows what its warp points to.
@@ -57,7 +64,9 @@ class Mesh:
         return np.stack([d * x - b * y, a * y - c * x], -1) / (a * d - b * c)[..., None]
 
 
-def pixel_map(warp: np.ndarray, shape: tuple[int, int], source: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def pixel_map(
+    warp: np.ndarray, shape: tuple[int, int], source: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
     """The x and y in a `source` picture for each pixel of `shape`, from a `warp` whose edges are at ±1."""
     down, across = (_spline(*sizes) for sizes in zip(warp.shape, shape, source, strict=False))
     x, y = (((warp[..., axis] + 1) * source[1 - axis] / 2 - 0.5).astype(np.float32) for axis in (0, 1))

@@ -26,7 +26,10 @@ class MeshMotion:
 
     @classmethod
     def of_clip(cls, pairs: list["MeshMotion"], mesh: Mesh) -> "MeshMotion":
-        motion, evidence = (np.array([getattr(pair, name) for pair in pairs], np.float32).reshape(-1, *mesh.shape, 2) for name in ("motion", "evidence"))
+        motion, evidence = (
+            np.array([getattr(pair, name) for pair in pairs], np.float32).reshape(-1, *mesh.shape, 2)
+            for name in ("motion", "evidence")
+        )
         return cls(motion, evidence, np.array([pair.trust for pair in pairs], np.float32))
 
     def part(self, pairs: slice) -> "MeshMotion":
@@ -41,7 +44,9 @@ class MeshFitter:
         self.mesh, self.rng = mesh, np.random.default_rng(0)
         self.vertices = mesh.vertices.reshape(-1, 2)
         self.lattice = rows, columns = mesh.height // CELL, mesh.width // CELL
-        centres = (np.indices(self.lattice).reshape(2, -1).T[:, ::-1] + 0.5 - np.array([columns, rows]) / 2) * CELL
+        centres = (
+            np.indices(self.lattice).reshape(2, -1).T[:, ::-1] + 0.5 - np.array([columns, rows]) / 2
+        ) * CELL
         self.near = np.linalg.norm(self.vertices[:, None] - centres, axis=2).argsort(1)[:, :NEIGHBOURS]
         self.foreground = np.zeros(self.lattice, np.float32)
 
@@ -79,10 +84,18 @@ class MeshFitter:
     def _remember(self, tracks: Tracks, errors: np.ndarray) -> None:
         """Carry what is known of each cell along with its track, and blend in this frame's evidence."""
         own = np.clip(errors / TOLERANCE_PX - 0.5, 0, 1)
-        known = self.foreground + np.where(tracks.weights > 0.1, 0.4 * (0.97 * own - self.foreground), -0.05 * self.foreground)
+        known = self.foreground + np.where(
+            tracks.weights > 0.1, 0.4 * (0.97 * own - self.foreground), -0.05 * self.foreground
+        )
         y, x = np.indices(self.lattice, np.float32)
         steps = (tracks.moves / CELL).astype(np.float32)
-        self.foreground = cv2.remap(known.astype(np.float32), x - steps[..., 0], y - steps[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        self.foreground = cv2.remap(
+            known.astype(np.float32),
+            x - steps[..., 0],
+            y - steps[..., 1],
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
 
 
 def _terms(points: np.ndarray) -> np.ndarray:
@@ -91,7 +104,9 @@ def _terms(points: np.ndarray) -> np.ndarray:
     return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y, x * x * x, y * y * y], 1).astype(np.float64)
 
 
-def _whole_frame(terms: np.ndarray, moves: np.ndarray, weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _whole_frame(
+    terms: np.ndarray, moves: np.ndarray, weights: np.ndarray, errors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The polynomial's coefficients, and how far each track is believed to be background."""
     for _ in range(4):
         # A still scene is fitted tightly; one with parallax, more loosely.

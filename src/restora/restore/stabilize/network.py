@@ -76,7 +76,9 @@ class Stage(nn.Module):
 
         coarse = F.relu(self.across_mesh(F.relu(x).flatten(0, 1).permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
         coarse = coarse.reshape(x.shape[0], x.shape[1], coarse.shape[1], coarse.shape[2], -1)
-        coarse = coarse + F.relu(self.across_time(torch.cat([coarse, smooth(coarse, 1.5), smooth(coarse, 5.0)], -1)))
+        coarse = coarse + F.relu(
+            self.across_time(torch.cat([coarse, smooth(coarse, 1.5), smooth(coarse, 5.0)], -1))
+        )
         whole = self.whole_frame(torch.cat([coarse.mean((2, 3), True), coarse.amax((2, 3), True)], -1))
         coarse = self.decode(F.relu(coarse + whole)).flatten(0, 1).permute(0, 3, 1, 2)
         spread = torch.ops.aten.upsample_bilinear2d(coarse, [x.shape[2], x.shape[3]], True)

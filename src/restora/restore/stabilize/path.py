@@ -20,7 +20,16 @@ def modes(points: np.ndarray) -> np.ndarray:
     """A homography's displacement fields, (..., 2, MODES): shifts, turn, zoom, stretch, shear and keystones."""
     x, y = np.moveaxis(points / (0.3 * PROXY_SIDE), -1, 0)
     one, zero = np.ones_like(x), np.zeros_like(x)
-    fields = [[one, zero], [zero, one], [-y, x], [x, y], [x, -y], [y, x], [x * x / 2, x * y / 2], [x * y / 2, y * y / 2]]
+    fields = [
+        [one, zero],
+        [zero, one],
+        [-y, x],
+        [x, y],
+        [x, -y],
+        [y, x],
+        [x * x / 2, x * y / 2],
+        [x * y / 2, y * y / 2],
+    ]
     return np.moveaxis(np.array(fields), (0, 1), (-1, -2))
 
 
@@ -50,7 +59,10 @@ class PathProblem:
 
     def roughness(self, moves: np.ndarray) -> float:
         """The root of the mean cost of a path that makes these `moves`, (T - 1, MODES)."""
-        total = sum(float(np.square(rate @ moves).sum(0) @ w) for rate, w in zip(self.rates, self.weights, strict=True))
+        total = sum(
+            float(np.square(rate @ moves).sum(0) @ w)
+            for rate, w in zip(self.rates, self.weights, strict=True)
+        )
         return float(np.sqrt(total / self.count))
 
     def jitter(self, moves: np.ndarray) -> float:
@@ -75,11 +87,17 @@ class PathProblem:
         pressure = (1 + self.roughness(moves)) / slack
         for _ in range(40):
             left = moves - self.difference @ correction
-            pull = self.difference.T @ sum(gram @ left * w for gram, w in zip(self.grams, self.weights, strict=True)) - correction
+            pull = (
+                self.difference.T
+                @ sum(gram @ left * w for gram, w in zip(self.grams, self.weights, strict=True))
+                - correction
+            )
             gap, bands = (pressure * slack).mean(), self.bands.copy()
             for lag in range(MODES):
                 bands[lag, :, : MODES - lag] += (pressure / slack) @ products.diagonal(lag, 1, 2)
-            factor = cholesky_banded(bands.reshape(len(bands), -1), overwrite_ab=True, lower=True, check_finite=False)
+            factor = cholesky_banded(
+                bands.reshape(len(bands), -1), overwrite_ab=True, lower=True, check_finite=False
+            )
             target = max(0.15 * gap, 1e-5) / slack
             step = cho_solve_banded((factor, True), (pull - target @ outward).ravel()).reshape(-1, MODES)
             used = step @ outward.T

@@ -41,7 +41,9 @@ def bridged(measured: MeshMotion) -> np.ndarray:
     trust = measured.trust[:, None, None, None]
     if trust.min() == 1:
         return measured.motion
-    guess = gaussian_filter1d(measured.motion * trust, 6, axis=0) / (gaussian_filter1d(trust, 6, axis=0) + 0.01)
+    guess = gaussian_filter1d(measured.motion * trust, 6, axis=0) / (
+        gaussian_filter1d(trust, 6, axis=0) + 0.01
+    )
     return guess + trust * (measured.motion - guess)
 
 
@@ -107,7 +109,9 @@ def as_modes(mesh: Mesh, fields: np.ndarray, zoom: float) -> np.ndarray:
     return (fields.reshape(-1, inverse.shape[1]) @ inverse.T).astype(np.float64)
 
 
-def _choose_crop(problem: PathProblem, moves: np.ndarray, most: float, progress: Callable[[float], None]) -> tuple[float, np.ndarray]:
+def _choose_crop(
+    problem: PathProblem, moves: np.ndarray, most: float, progress: Callable[[float], None]
+) -> tuple[float, np.ndarray]:
     """The zoom and correction with the least crop that does nearly as well as the `most`."""
 
     def attempt(crop: float) -> tuple[np.ndarray, float, float]:
@@ -133,7 +137,10 @@ def _cascade(network: Any, left: np.ndarray, measured: MeshMotion, device: torch
     """The network's warp for a whole shot, faded from one window of frames into the next."""
     extra, total = np.zeros((len(left) + 1, *left.shape[1:]), np.float32), np.zeros(len(left) + 1, np.float32)
     for first in range(0, max(len(left) - 2 * REACH, 1), CHUNK - 2 * REACH):
-        window = (torch.from_numpy(x[first : first + CHUNK]).float()[None].to(device) for x in (left, measured.evidence, measured.trust))
+        window = (
+            torch.from_numpy(x[first : first + CHUNK]).float()[None].to(device)
+            for x in (left, measured.evidence, measured.trust)
+        )
         warp = network(*window)[0].cpu().numpy()
         from_end = np.minimum(np.arange(len(warp)), np.arange(len(warp))[::-1])
         weights = np.clip(from_end / REACH - 0.5, 1e-6, 1)

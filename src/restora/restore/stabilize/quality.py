@@ -40,9 +40,14 @@ def steadiness(mesh: Mesh, runs: list[MeshMotion]) -> tuple[float, float]:
 
 def geometry(mesh: Mesh, warps: np.ndarray) -> dict[str, float]:
     """From each warp's nearest affine map: the mean area in view, and the 5th percentile of its sides' ratio."""
-    affine = np.linalg.pinv(mesh.vertices.reshape(-1, 2)).astype(np.float32) @ warps.reshape(len(warps), -1, 2)
+    affine = np.linalg.pinv(mesh.vertices.reshape(-1, 2)).astype(np.float32) @ warps.reshape(
+        len(warps), -1, 2
+    )
     longer, shorter = np.linalg.svd(affine, compute_uv=False).T
-    return {"cropping": float((longer * shorter).mean()), "distortion": float(np.quantile(shorter / longer, 0.05))}
+    return {
+        "cropping": float((longer * shorter).mean()),
+        "distortion": float(np.quantile(shorter / longer, 0.05)),
+    }
 
 
 class Meter:
@@ -56,7 +61,9 @@ class Meter:
         self.pairs: dict[tuple[str, range], list[MeshMotion]] = defaultdict(list)
         self.scores: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, index: int, source: np.ndarray, result: np.ndarray, reference: np.ndarray | None, zoom: float) -> None:
+    def add(
+        self, index: int, source: np.ndarray, result: np.ndarray, reference: np.ndarray | None, zoom: float
+    ) -> None:
         run, frames = self.run_of[index], {"input_": source, "": result}
         if index % COMPARE_EVERY == 1 and index > run.start:
             for prefix, frame in frames.items():
@@ -69,7 +76,9 @@ class Meter:
             if index == run.start:
                 self.fitters[prefix] = MeshFitter(self.mesh)
             else:
-                self.pairs[prefix, run].append(self.fitters[prefix].fit(track(levelled(self.last[prefix]), levelled(frames[prefix]))))
+                self.pairs[prefix, run].append(
+                    self.fitters[prefix].fit(track(levelled(self.last[prefix]), levelled(frames[prefix])))
+                )
         self.last = frames
 
     def metrics(self, measured: MeshMotion) -> dict[str, float]:
@@ -82,7 +91,10 @@ class Meter:
                 motions["input_"].append(measured.part(slice(run.start, run.stop - 1)))
         for prefix, runs in motions.items():
             found[f"{prefix}stability"], found[f"{prefix}jitter"] = steadiness(self.mesh, runs)
-        if "reference_stability" in found and abs(span := found["reference_stability"] - found["input_stability"]) > 1e-3:
+        if (
+            "reference_stability" in found
+            and abs(span := found["reference_stability"] - found["input_stability"]) > 1e-3
+        ):
             found["effective_ratio"] = (found["stability"] - found["input_stability"]) / span
         return found
 
@@ -97,10 +109,15 @@ def _laid_on(reference: np.ndarray, frame: np.ndarray, zoom: float) -> tuple[np.
     centre = np.array([width - 1, height - 1]) / 2
     matrix = np.vstack([cv2.getRotationMatrix2D(centre.tolist(), 0, 1 / zoom), [0, 0, 1]])
     for _ in range(3):
-        laid = cv2.warpPerspective(reference, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        laid = cv2.warpPerspective(
+            reference, matrix, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+        )
         tracks = track(levelled(laid), levelled(frame))
         points, moves = tracks.points[tracks.weights > 0.3] + centre, tracks.moves[tracks.weights > 0.3]
-        if len(points) < 12 or (change := cv2.findHomography(points, points + moves, cv2.RANSAC, 2)[0]) is None:
+        if (
+            len(points) < 12
+            or (change := cv2.findHomography(points, points + moves, cv2.RANSAC, 2)[0]) is None
+        ):
             return None
         matrix = change @ matrix
     inner = slice(height // 10, -height // 10), slice(width // 10, -width // 10)

@@ -6,7 +6,11 @@ import cv2
 import numpy as np
 
 CELL = 28
-FLOW = {"winSize": (16, 16), "maxLevel": 4, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.02)}
+FLOW = {
+    "winSize": (16, 16),
+    "maxLevel": 4,
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.02),
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ def track(earlier: np.ndarray, later: np.ndarray) -> Tracks:
         good = (found & kept).ravel().astype(bool) & (miss < 1.5)
         moves[chosen] = np.where(good[:, None], (end - back + end - start) / 2, 0)
         # Noise alone can be followed there and back too, but it matches no better than its own contrast.
-        signal = strength[chosen] / (strength[chosen] + 1e-5 + (np.where(good, residue.ravel(), 0) / 900) ** 2)
+        signal = strength[chosen] / (
+            strength[chosen] + 1e-5 + (np.where(good, residue.ravel(), 0) / 900) ** 2
+        )
         weights[chosen] = np.where(good, signal / (1 + (miss / 0.3) ** 2), 0)
     return Tracks(points - (np.array(earlier.shape[::-1], np.float32) - 1) / 2, moves, weights)

@@ -1,0 +1,110 @@
+"""Delivering webhooks, signed by the Standard Webhooks scheme."""
+
+import asyncio
+import base64
+import hmac
+import json
+import logging
+import secrets
+import time
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from fastapi.concurrency import run_in_threadpool
+from redis import Redis, RedisError
+
+from restora.errors import InputError
+from restora.service.backend import Backend
+from restora.service.indexes import WEBHOOKS
+from restora.service.record import Delivery, JobRecord
+from restora_api.views import Job
+from restora_api.webhook_target import Networks, check_target
+
+log = logging.getLogger(__name__)
+
+PAUSES_S = (5, 30, 300, 1800, 7200, 18_000, 36_000)  # After each attempt that fails.
+TIMEOUT_S = 15
+AT_ONCE = 32
+SECRET_PREFIX = "whsec_"
+
+
+def secret_of(redis: Redis, owner: str) -> str:
+    redis.hsetnx(
+        "restora:webhook-secrets", owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    )
+    return str(redis.hget("restora:webhook-secrets", owner))
+
+
+class Courier:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.sending: set[asyncio.Task[None]] = set()
+
+    async def start_due(self) -> None:
+        for job in await run_in_threadpool(self._take_due, AT_ONCE - len(self.sending)):
+            self.sending.add(task := asyncio.create_task(self._deliver(job)))
+            task.add_done_callback(self.sending.discard)
+
+    def _take_due(self, count: int) -> list[JobRecord]:
+        """Each is put off before it is sent, so that no other API sends it too, and a crash loses none."""
+
+        def fields(job: JobRecord, time: float) -> dict[str, Any] | None:
+            if not job.delivery or job.delivery.next_at is None or job.delivery.next_at > time:
+                return None
+            return {"delivery": Delivery(attempts=job.delivery.attempts + 1, next_at=time + 2 * TIMEOUT_S)}
+
+        jobs = self.backend.jobs
+        return [
+            job
+            for job_id in (jobs.due(WEBHOOKS, count=count) if count else [])
+            if (job := jobs.change(job_id, fields))
+        ]
+
+    async def _deliver(self, job: JobRecord) -> None:
+        assert job.delivery
+        attempts, delivered = job.delivery.attempts, False
+
+        def fields(_: JobRecord, time: float) -> dict[str, Any]:
+            next_at = None if delivered or attempts > len(PAUSES_S) else time + PAUSES_S[attempts - 1]
+            return {"delivery": Delivery(attempts=attempts, delivered=delivered, next_at=next_at)}
+
+        with suppress(RedisError):
+            secret = await run_in_threadpool(secret_of, self.backend.redis, job.owner)
+            try:
+                status = await asyncio.wait_for(
+                    post(job, secret, self.backend.settings.webhook_networks), TIMEOUT_S
+                )
+                delivered = httpx.codes.is_success(status)
+                log.info("The webhook of job %s was answered with %d", job.id, status)
+            except (InputError, httpx.HTTPError, OSError) as error:
+                log.warning("The webhook of job %s failed: %r", job.id, error)
+            await run_in_threadpool(self.backend.jobs.change, job.id, fields)
+
+
+async def post(job: JobRecord, secret: str, allowed: Networks) -> int:
+    """The answer's status. A redirect is not followed, and the answer's body is not read."""
+    url, data = httpx.URL(job.params["webhook"]), Job.of(job, None).model_dump(mode="json")
+    body = json.dumps({"type": f"job.{job.status}", "timestamp": data["finished_at"], "data": data}).encode()
+    stamp, key = str(int(time.time())), base64.b64decode(secret.removeprefix(SECRET_PREFIX))
+    headers = {
+        "Host": url.netloc.decode(),
+        "Content-Type": "application/json",
+        "webhook-id": job.id,
+        "webhook-timestamp": stamp,
+        "webhook-signature": "v1,"
+        + base64.b64encode(hmac.digest(key, f"{job.id}.{stamp}.".encode() + body, "sha256")).decode(),
+    }
+    addresses = await check_target(str(url), allowed)
+    async with httpx.AsyncClient(trust_env=False, timeout=httpx.Timeout(TIMEOUT_S, connect=4)) as client:
+        for address in addresses:
+            request = client.build_request(
+                "POST",
+                url.copy_with(host=address),
+                content=body,
+                headers=headers,
+                extensions={"sni_hostname": url.raw_host.decode()},
+            )
+            with suppress(*(httpx.ConnectError, httpx.ConnectTimeout) * (address != addresses[-1])):
+                return (await client.send(request, stream=True)).status_code
+    raise OSError("The host has no address.")

@@ -1,0 +1,102 @@
+"""`restora train classify`: a model of the user's own classes."""
+
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+import typer
+
+from restora.errors import InputError, SetupError
+from restora.media.image import read_image
+from restora.media.thumbnail import thumbnail
+from restora.model_store import ModelStore, Recipe
+from restora.restore.classify.network import InvariantNetwork
+from restora.restore.models import pick_device
+from restora.service.settings import Settings
+from restora.service.storage import Storage
+from restora.tasks.task import NAME
+from restora.train.classifier import Examples, fit_classifier
+from restora.train.export import export
+
+SIDE = 40
+VARIETY = 0.03
+HELD_OUT_SHARE = 0.2
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif"}
+
+
+def train_classifier(settings: Settings, folder: Path, name: str, minutes: float, replace: bool) -> None:
+    store = Storage(settings).own_models()
+    if not re.fullmatch(NAME, name) or name in (
+        entry.name for entry in ModelStore(settings.model_dir).entries()
+    ):
+        raise SetupError(
+            f"{name!r} cannot be a model's name. Pass --name, with letters, digits, '.', '_' and '-'."
+        )
+    if not replace and name in (entry.name for entry in store.entries_if_any()):
+        raise SetupError(f"There is a model named {name} already. Pass --name or --replace.")
+    labels, examples = _read(folder, settings)
+    rng, held = np.random.default_rng(0), np.zeros(len(examples.classes), bool)
+    for members in (np.flatnonzero(examples.classes == index) for index in range(len(labels))):
+        held[rng.choice(members, max(round(HELD_OUT_SHARE * len(members)), 1), replace=False)] = True
+
+    torch.manual_seed(0)
+    network = InvariantNetwork(labels, SIDE, 3).to(pick_device(settings.device))
+    with TemporaryDirectory() as scratch, typer.progressbar(length=100, label="Training") as bar:
+        done, accuracy = fit_classifier(
+            network,
+            examples[~held],
+            examples[held],
+            Path(scratch, "checkpoint.pt"),
+            minutes,
+            VARIETY,
+            report=lambda so_far: bar.update(min(int(100 * so_far.minutes / minutes), 100) - bar.pos),
+        )
+    recipe = Recipe(
+        command=f"restora train classify FOLDER --minutes {minutes:g}",
+        seed=0,
+        steps=done.steps,
+        processor_minutes=round(done.minutes, 1),
+        torch_version=torch.__version__,
+    )
+    export(
+        network,
+        store,
+        name,
+        "classify",
+        recipe,
+        [f"{len(held)} images in {len(labels)} classes"],
+        versioned=True,
+    )
+    print(f"Held-out accuracy: {accuracy:.1%}, on {held.sum()} images under 10 to 90 degrees of spin.")
+    print(f"Saved in {store.folder}. Post to /v1/classify with model={name}.")
+
+
+def _read(folder: Path, settings: Settings) -> tuple[list[str], Examples]:
+    def visible(path: Path) -> bool:
+        return not any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+    classes = {
+        part.name: sorted(
+            path for path in part.rglob("*") if path.suffix.lower() in SUFFIXES and visible(path)
+        )
+        for part in sorted(folder.iterdir())
+        if part.is_dir() and visible(part)
+    }
+    if len(classes) < 2:
+        raise SetupError(f"{folder} must hold a folder of images for each of two or more classes.")
+    for label, paths in classes.items():
+        if len(paths) < 2:
+            raise SetupError(
+                f"{folder / label} has {len(paths)} images. A class needs two; for one, use a gallery."
+            )
+    files = [(index, path) for index, paths in enumerate(classes.values()) for path in paths]
+    try:
+        with typer.progressbar(files, label="Reading ") as shown:
+            pixels = np.array([thumbnail(read_image(path, str(path), settings), SIDE) for _, path in shown])
+    except InputError as error:
+        raise SetupError(str(error)) from error
+    return list(classes), Examples(
+        torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous(), torch.tensor([index for index, _ in files])
+    )

@@ -1,0 +1,32 @@
+"""The centre of a spin, from the blurred frame alone."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+REACH = 0.19  # From the middle, as a share of the side.
+
+
+def find_centre(image: Tensor) -> Tensor:
+    """x and y, in pixels from the middle of (C, side, side). A spin leaves fine detail only along the radii."""
+    side = image.shape[1]
+    grey = F.avg_pool2d(image.mean(0)[None], 2, 1)
+    fine = (grey - F.avg_pool2d(F.pad(grey, [2] * 4, mode="replicate"), 5, 1))[0]
+    down, across = fine.diff(dim=0), fine.diff(dim=1)
+    dx, dy = across[1:] + across[:-1], down[:, 1:] + down[:, :-1]
+    tensor = F.avg_pool2d(torch.stack([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy]), 4, 2)
+    strength = tensor[2].flatten()
+    directions = tensor[:2].flatten(1) / (strength + 0.5 * strength.median() + 1e-6)
+    steps = (torch.arange(tensor.shape[1], device=image.device) - (tensor.shape[1] - 1) / 2) * 2
+    points = torch.cartesian_prod(steps, steps).flip(1)
+
+    best = image.new_zeros(2)
+    for reach, count in ((REACH * side, 13), (2.5, 11)):
+        offsets = torch.linspace(-reach, reach, count, device=image.device)
+        candidates = best + torch.cartesian_prod(offsets, offsets)
+        x, y = (points - candidates[:, None]).unbind(2)
+        softened = x * x + y * y + 36  # Close to the centre there is no blur to go by.
+        best = candidates[
+            (((x * x - y * y) / softened) @ directions[0] + (2 * x * y / softened) @ directions[1]).argmax()
+        ]
+    return best

@@ -1,0 +1,61 @@
+"""Training pictures as a spinning camera would take them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+ANGLE_STEP = math.radians(2)
+NOISE = 0.01
+
+
+class Spinner:
+    """Blurs square pictures about their middle, from angle 0 to one of at most `most` radians either way."""
+
+    def __init__(self, side: int, most: float = math.pi / 2) -> None:
+        self.side, self.steps = side, round(most / ANGLE_STEP)
+        self.kept: dict[tuple[int, bool], Tensor] = {}
+
+    def blur(self, images: Tensor, steps: int, centred: bool = False) -> Tensor:
+        """Through `steps` times `ANGLE_STEP`. `images` is (B, C, side, side)."""
+        if (steps, centred) not in self.kept:
+            self.kept[steps, centred] = self._matrix(steps, centred).to(images.device)
+        return (self.kept[steps, centred] @ images.flatten(0, 1).flatten(1).T).T.reshape(images.shape)
+
+    def shoot(
+        self, images: Tensor, rng: np.random.Generator, least: int = 5, centred: bool = False
+    ) -> Tensor:
+        """Blur each eighth of a batch by a random angle of at least `least` steps, and add noise."""
+        angles = rng.integers(least, self.steps + 1, 8) * rng.choice([-1, 1], 8)
+        parts = [
+            self.blur(part, int(steps), centred) for part, steps in zip(images.chunk(8), angles, strict=False)
+        ]
+        noise = torch.from_numpy(rng.standard_normal(images.shape, np.float32)).to(images.device)
+        return torch.cat(parts).add_(noise, alpha=NOISE).clamp_(0, 1)
+
+    def _matrix(self, steps: int, centred: bool) -> Tensor:
+        side, count = self.side, 2 * abs(steps) + 1
+        angles = ((torch.arange(count) + 0.5) / count - 0.5 * centred) * steps * ANGLE_STEP
+        middle = (side - 1) / 2
+        arms = torch.view_as_complex(torch.cartesian_prod(*[torch.arange(side) - middle] * 2).flip(1))
+        at = (torch.view_as_real(arms[:, None] * torch.exp(1j * angles)) + middle).clamp(0, side - 1.001)
+        (x, y), (right, down) = at.long().unbind(2), at.frac().unbind(2)
+        matrix = torch.zeros(side * side, side * side)
+        for row, share_y in ((y, 1 - down), (y + 1, down)):
+            for column, share_x in ((x, 1 - right), (x + 1, right)):
+                matrix.scatter_add_(1, row * side + column, share_x * share_y / count)
+        return matrix.to_sparse()
+
+
+def reframe(images: Tensor, rng: np.random.Generator, amount: float, turn: bool = False) -> Tensor:
+    """Other shots of (B, C, H, W): zoom and shift vary by about `amount` of the side, and with `turn`, the angle."""
+    count = len(images)
+    angles, zooms = rng.uniform(0, 2 * math.pi, count) * turn, np.exp(rng.normal(0, 2 * amount, count))
+    cos, sin, shifts = zooms * np.cos(angles), zooms * np.sin(angles), rng.normal(0, amount, (2, count))
+    matrices = torch.from_numpy(
+        np.array([[cos, -sin, shifts[0]], [sin, cos, shifts[1]]]).transpose(2, 0, 1)
+    ).to(images)
+    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)

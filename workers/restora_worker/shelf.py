@@ -1,0 +1,48 @@
+"""The models that a worker holds: the bundled ones from its start, and users' own from their first use."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from restora.model_store import ModelStore
+from restora.pipeline.work import Gallery, runner_of
+from restora.restore.models import Model, load_model, pick_device
+from restora.service.backend import Backend
+from restora.service.galleries import THUMBNAILS
+from restora.service.record import JobRecord, ModelUsed
+from restora.tasks import TASKS
+
+OWN_MODELS_KEPT = 16
+
+
+class Shelf:
+    def __init__(self, backend: Backend, tasks: Sequence[str]) -> None:
+        self.backend, self.device = backend, pick_device(backend.settings.device)
+        store = ModelStore(backend.settings.model_dir)
+        self.bundled = {
+            name: load_model(store, name, self.device) for task in tasks for name in TASKS[task].model_names
+        }
+        for model in self.bundled.values():
+            runner_of(TASKS[model.entry.task]).warm_up(model)
+        self.own = lru_cache(OWN_MODELS_KEPT)(
+            lambda name, version: load_model(backend.storage.own_models(), name, self.device)
+        )
+
+    def take(self, job: JobRecord) -> tuple[Model, Gallery | None, ModelUsed]:
+        """What `job` runs on, and how its record names that."""
+        name = job.params.get("model") or TASKS[job.task].model_names[0]
+        model = self.bundled.get(name) or self.own(
+            name, self.backend.storage.own_models().entry(name).version
+        )
+        if not job.params.get("gallery"):
+            return model, None, used(model)
+        record = self.backend.galleries.get(job.owner, job.params["gallery"])
+        gallery = Gallery(record.labels, self.backend.storage.path(record.folder) / THUMBNAILS)
+        return (
+            model,
+            gallery,
+            ModelUsed(name=f"gallery {record.name}", version=record.version, device=str(self.device)),
+        )
+
+
+def used(model: Model) -> ModelUsed:
+    return ModelUsed(name=model.entry.name, version=model.entry.version, device=str(model.device))
