@@ -2,6 +2,7 @@
 
 import time
 
+import cv2
 import numpy as np
 
 from benchmarks.harness import decode, encode, mosaic, serving
@@ -36,6 +37,20 @@ def main() -> None:
             f"| {after - before:+.1f} | {theirs - before:+.1f} | {ours.progress_steps} |",
             flush=True,
         )
+    _blind_against_given(scene)
+
+
+def _blind_against_given(scene: np.ndarray) -> None:
+    kernel = cv2.ellipse(np.zeros((25, 25), np.uint8), (12, 14), (11, 6), 20, 180, 340, (255,))
+    upload = encode(to_bytes(cv2.filter2D(scene, -1, kernel[::-1, ::-1] / kernel.sum())), ".jpg")
+    with serving() as service:
+        blind = service.run("deblur", upload)
+        given = service.run("deblur", upload, kernel=cv2.imencode(".png", kernel)[1].tobytes(), gamma="1")
+    if blind.job["output"]["unchanged"]:
+        raise SystemExit("The photo came back unchanged, so its time says nothing.")
+    print(
+        f"Blind, 12 MP: {blind.seconds:.0f} s, {blind.seconds / given.seconds:.2f} times as long as with the kernel"
+    )
 
 
 if __name__ == "__main__":

@@ -37,11 +37,13 @@ class Service:
     def __init__(self, http: httpx.Client, pid: int) -> None:
         self.http, self.pid = http, pid
 
-    def run(self, task: str, *uploads: bytes, **fields: str) -> Measured:
+    def run(self, task: str, *uploads: bytes, **fields: str | bytes) -> Measured:
         """`uploads` go in the task's first file field."""
         files = [(TASKS[task].files[0].name, upload) for upload in uploads]
+        files += [(name, value) for name, value in fields.items() if isinstance(value, bytes)]
+        texts = {name: value for name, value in fields.items() if isinstance(value, str)}
         started, wait, seen = time.perf_counter(), {"Prefer": "wait=2"}, set()
-        job = self.http.post(f"/v1/{task}", files=files, data=fields, headers=wait).raise_for_status().json()
+        job = self.http.post(f"/v1/{task}", files=files, data=texts, headers=wait).raise_for_status().json()
         while job["status"] in ("queued", "running"):
             seen.add(job["progress"])
             job = self.http.get(f"/v1/jobs/{job['id']}", headers=wait).json()

@@ -67,3 +67,11 @@ def enfuse(frames: list[Path], folder: Path) -> Path:
     aligned = sorted(map(str, folder.glob("aligned*.tif")))
     subprocess.run(["enfuse", *options, f"--output={result}", *aligned], check=True, capture_output=True)
     return result
+
+
+def vid_stab(video: Path, folder: Path) -> None:
+    """ffmpeg's two-pass vid.stab, with its default options and the encoder settings that we use."""
+    start = ["ffmpeg", "-nostdin", "-loglevel", "error", "-i", str(video.resolve()), "-vf"]
+    subprocess.run([*start, "vidstabdetect", "-f", "null", "-"], cwd=folder, check=True)
+    encoder = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18"]
+    subprocess.run([*start, "vidstabtransform", *encoder, "steadied.mp4"], cwd=folder, check=True)

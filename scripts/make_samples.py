@@ -10,6 +10,8 @@ from skimage import data
 from benchmarks.harness import decode, serving
 from restora.tasks.deblur import MotionSpec
 from training.deblur.cases import blur_exactly, to_bytes
+from training.fuse.cases import moved, sweep
+from training.stabilize.cases import film, tremor, write_video
 
 MARGIN = 20
 MOTION = MotionSpec(rotation=0.02, shift=(18, 7))
@@ -29,12 +31,27 @@ through = np.exp(-50 / (cv2.GaussianBlur(disparity.astype(np.float32), (0, 0), 1
 hazy = to_bytes(photo / 255 * through + np.array([0.85, 0.85, 0.82]) * (1 - through))
 Image.fromarray(hazy).resize((560, 378), Image.Resampling.LANCZOS).save("samples/hazy.jpg", quality=95)
 
+depth = (cv2.resize(disparity, (560, 378)) < np.median(disparity)).astype(np.float32)
+near, far = sweep(cv2.resize(photo, (560, 378), interpolation=cv2.INTER_AREA) / np.float32(255), depth, 2, 3)
+Image.fromarray(near).save("samples/near.jpg", quality=92)
+Image.fromarray(moved(far, 0.985, 0.2, (2, -1))[0]).save("samples/far.jpg", quality=92)
+
+write_video(
+    Path("samples/shaky.mp4"), film(photo, tremor(60, 3, 450), (480, 270), 450, 0.6), options={"crf": "30"}
+)
+
+sharp = np.asarray(Image.open("samples/reference.png"), np.float32)
+turns = (cv2.getRotationMatrix2D((287, 174), angle, 1) for angle in np.linspace(100, 140, 160))
+spun = np.mean([cv2.warpAffine(sharp, turn, (560, 360), borderMode=cv2.BORDER_REFLECT) for turn in turns], 0)
+Image.fromarray(to_bytes(spun / 255)).save("samples/spun.jpg", quality=90)
+
 rows = []
 with serving() as service:
-    for task, name, fields in (
-        ("deblur", "blurred", {"motion": MOTION.model_dump_json()}),
-        ("dehaze", "hazy", {}),
+    for task, names, fields in (
+        ("deblur", ["blurred"], {"motion": MOTION.model_dump_json()}),
+        ("dehaze", ["hazy"], {}),
+        ("fuse", ["near", "far"], {}),
     ):
-        upload = Path(f"samples/{name}.jpg").read_bytes()
-        rows.append(np.hstack([decode(upload), service.run(task, upload, **fields).pixels]))
+        uploads = [Path(f"samples/{name}.jpg").read_bytes() for name in names]
+        rows.append(np.hstack([decode(uploads[0]), service.run(task, *uploads, **fields).pixels]))
 Image.fromarray(np.vstack(rows)).save("docs/samples.jpg", quality=88)

@@ -65,7 +65,12 @@ def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
             jobs, await waiting.until_finished(await run_in_threadpool(find, id, request), seconds)
         )
 
-    @router.get("/{id}/events", operation_id="events", response_class=EventSourceResponse)
+    @router.get(
+        "/{id}/events",
+        operation_id="events",
+        response_class=Response,
+        responses={200: {"content": {"text/event-stream": {}}}},
+    )
     async def get_events(id: str, request: Request) -> Response:
         """The job, each time that it changes and until it ends. An event is named by the job's status."""
         first = await run_in_threadpool(find, id, request)

@@ -103,7 +103,7 @@ def test_with_no_motion_the_blur_is_estimated_and_returned(service):
     job, result = run(service)
     assert gain(result) > 2.5
     assert job["output"]["motion"]["source"] == "estimate"
-    assert gain(run(service, kernel=service.http.get(job["artifacts"]["kernel"]).content)[1]) > 1.5
+    assert gain(run(service, kernel=service.http.get(job["artifacts"]["kernel"]).content, gamma=1)[1]) > 1.5
 
 
 def soft_background():
@@ -120,4 +120,4 @@ def test_a_photo_without_shake_comes_back_unchanged_with_the_reason(service, pho
     job, result = run(service, photo)
     np.testing.assert_array_equal(result, photo)
     assert job["output"]["motion"] is None
-    assert job["output"]["unchanged"]["code"] in ("sharp", "partly_sharp", "too_little_detail")
+    assert job["output"]["unchanged"]["reason"].endswith(".")

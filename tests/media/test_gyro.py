@@ -109,6 +109,7 @@ def test_units_come_from_the_header_or_else_from_the_caller(read):
     [
         ("0,1,2,3\n1,1,2,3", "no header names a time and three rates"),
         (PLAIN.replace("2.5", "n/a"), "line 4 must hold finite numbers"),
+        (PLAIN.replace("0.02", "#N/A"), "line 4 must hold finite numbers"),
         (PLAIN.replace("2.5", "NaN"), "line 4 must hold finite numbers"),
         (PLAIN.replace(".", ","), "line 2 has more cells than the header"),
         (lines("Time (s),X (m/s^2),Y (m/s^2),Z (m/s^2)", "{t},{x},{y},{z}"), "another sensor's"),

@@ -91,7 +91,7 @@ def test_cmyk_becomes_rgb_and_avif_goes_back_as_jpeg(read):
     Image.fromarray(PHOTO).convert("CMYK").save(buffer, "JPEG")
     picture = read(buffer.getvalue())
     assert "CMYK" in picture.notes[0]
-    assert psnr(picture.pixels, PHOTO) > 18
+    assert psnr(picture.pixels, PHOTO) > 28
     assert read(encode(PHOTO, "AVIF")).return_format == "jpeg"
 
 

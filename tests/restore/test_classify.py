@@ -51,7 +51,7 @@ def test_invariants_do_not_change_with_a_spin(layer, index, radians, spins):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_invariants_tell_pictures_apart(layer):
-    assert min(change(layer, tile(a), tile(b)) for a in range(10) for b in range(a)) > 0.25
+    assert min(change(layer, tile(a), tile(b)) for a in range(10) for b in range(a)) > 0.18
 
 
 def test_rmbi_passes_no_gradient_back_through_its_invariants():

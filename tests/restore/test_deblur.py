@@ -32,7 +32,7 @@ def test_blur_is_removed_right_up_to_the_frames_edge(restore, anchor, start):
     restored = restore(blurred, RigidMotion(**motion, start=start), gamma=1)
     assert psnr(restored, sharp) > psnr(blurred, sharp) + 8
     for edge in (np.s_[:8], np.s_[-8:], np.s_[:, :8], np.s_[:, -8:]):
-        assert psnr(restored[edge], sharp[edge]) > psnr(blurred[edge], sharp[edge]) + 1
+        assert psnr(restored[edge], sharp[edge]) > min(psnr(blurred[edge], sharp[edge]) + 1, 40)
 
 
 def test_a_noisy_jpeg_gains(restore):

@@ -58,8 +58,9 @@ def test_strength_blends_from_untouched_to_full(restore):
 
 
 def test_a_preview_and_the_full_file_look_the_same(restore):
-    large = cv2.resize(hazy(CLEAR), None, fx=5, fy=5, interpolation=cv2.INTER_CUBIC)
-    assert psnr(*(frame.resize(restore(photo), 100, 100) for photo in (hazy(CLEAR), large))) > 38
+    small = hazy(data.stereo_motorcycle()[0])
+    large = cv2.resize(small, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    assert psnr(*(frame.resize(restore(photo), 100, 100) for photo in (small, large))) > 38
 
 
 def test_strips_leave_no_seam(restore, monkeypatch):
@@ -73,16 +74,16 @@ def test_sky_gains_no_blocks_cast_or_halo(restore, skyline):
     before, after = skyline.astype(np.float32), restore(skyline).astype(np.float32)
     assert after[160:].std() > 1.7 * before[160:].std()
     grain = [(sky - cv2.GaussianBlur(sky, (0, 0), 3))[8:-8, 8:-8].std() for sky in (before[:80], after[:80])]
-    assert grain[1] < 1.3 * grain[0]
+    assert grain[1] < np.hypot(1.15 * grain[0], 12**-0.5)  # Rounding to 8 bits again adds the second.
     change = after - before
-    assert np.ptp(change[:80].mean((0, 1))) < 5
+    assert np.ptp(after[:80].mean((0, 1))) < np.ptp(before[:80].mean((0, 1))) + 3
     assert change[100:107].mean() == pytest.approx(change[70:80].mean(), abs=6)
 
 
 @given(st.floats(0, 1), st.floats(-5, 5), st.floats(0, 1))
 def test_easing_never_clips_and_keeps_order(value, result, more):
     eased, further = spare_extremes(torch.tensor([value] * 2), torch.tensor([result, result + more])).tolist()
-    assert min(value, 0.025) - 2e-3 <= eased <= max(value, 0.975) + 2e-3
+    assert min(value, 0.0217) - 2e-3 <= eased <= max(value, 0.9783) + 2e-3
     assert further >= eased - 1e-6
 
 

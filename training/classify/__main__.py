@@ -16,7 +16,7 @@ MODELS = {  # The data, how much its framing is varied, and its credit.
 }
 HELD_OUT = 3000
 
-parser = parser_for("training.classify", __doc__, minutes=1.5)
+parser = parser_for("training.classify", __doc__, minutes=3)
 parser.add_argument("model", choices=MODELS)
 parser.add_argument("folder", type=Path, help="MNIST's files for digits, CIFAR-10's for objects")
 add_store_options(parser)

@@ -13,7 +13,7 @@ DATA = [
     *CREDITS,
 ]
 
-parser = parser_for("training.dehaze", __doc__, minutes=50)
+parser = parser_for("training.dehaze", __doc__, minutes=56)
 add_folders(parser)
 add_store_options(parser)
 args = parser.parse_args()

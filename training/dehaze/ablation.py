@@ -38,7 +38,7 @@ def by_network(network: Any, device: torch.device, pixels: np.ndarray) -> np.nda
 
 
 def main() -> None:
-    parser = parser_for("training.dehaze.ablation", __doc__, minutes=2.5)
+    parser = parser_for("training.dehaze.ablation", __doc__, minutes=2)
     add_folders(parser)
     parser.add_argument(
         "--test",

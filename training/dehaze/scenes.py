@@ -64,7 +64,10 @@ class Scenes:
             ]
             return cv2.resize(part[:, ::mirror], (SIDE, SIDE))
 
-        return View(_recolour(crop(image) / np.float32(255), rng), crop(depth), crop(sky))
+        view = crop(image) / np.float32(255)
+        if rng.random() < 0.5:  # Softness is the lens's or the resizing's, and no sign of haze.
+            view = cv2.GaussianBlur(view, (3, 3), rng.uniform(0.4, 0.8))
+        return View(_recolour(view, rng), crop(depth), crop(sky))
 
 
 def smooth_noise(cells: int, rng: np.random.Generator, side: int = SIDE) -> np.ndarray:

@@ -64,7 +64,7 @@ def write_video(
             "x265-params": "log-level=none",
             "deadline": "realtime",
         }
-        video: Any = container.add_stream(codec, RATE, options)
+        video: Any = container.add_stream(codec, RATE, settings.pop("options", options))
         video.set_display_rotation(settings.pop("rotation", 0))
         audio: Any = sound and container.add_stream(sound, 48_000, layout="mono")
         for index, pixels in enumerate(frames):

@@ -82,7 +82,12 @@ def read_image(path: Path, field: str, limits: Limits, page: int | None = None) 
             image = source
             if image.interpretation not in ("srgb", "rgb16", "b-w", "grey16"):
                 notes.append(f"{field} was converted from {image.interpretation.upper()} to sRGB.")
-                image, profile = image.colourspace("srgb"), None
+                if image.interpretation == "cmyk" and not profile:  # No press is known, so none is assumed.
+                    white, space = (255, "srgb") if image.format == "uchar" else (65535, "rgb16")
+                    mixed = (white - image[:3]) * (white - image[3]) / white + 0.5
+                    image = mixed.cast(image.format).copy(interpretation=space)
+                else:
+                    image, profile = image.colourspace("srgb"), None
             # Decode in one pass first: turning a picture reads it out of order.
             image = image.copy_memory().autorot()
             pixels = image.numpy().reshape(image.height, image.width, image.bands)

@@ -162,7 +162,9 @@ def _numbers(
     values, broken = array("d"), None
     for number, row in rows:
         cells = [str(row[column]).strip() if column < len(row) else "" for column in columns]
-        if not any(cells[-3:]) or str(row[0]).startswith("#"):  # Empty, a comment, or another sensor's.
+        if not any(cells[-3:]) or re.match(
+            r"#(\s|[a-z]|$)", str(row[0])
+        ):  # Empty, a comment, or another sensor's.
             continue
         if broken:
             raise broken

@@ -156,7 +156,7 @@ class VideoWriter:
             "A row or column was dropped: 4:2:0 needs even sides.": self.shape != (first.height, first.width),
             "The video is interlaced, and its fields were warped together.": first.interlaced_frame,
             "HDR metadata was dropped; the colour tags were kept.": any(
-                x.type.name in HDR_DATA for x in first.side_data
+                x.name in HDR_DATA for x in first.side_data
             ),
         }
         self.notes += [note for note, holds in losses.items() if holds]

@@ -24,13 +24,13 @@ from restora.tasks.gyro import GyroParams
 
 Given = RigidMotion | FieldMotion | KernelMotion
 
-USUAL_LENGTH_PX = 15.0
+USUAL_GAMMA, USUAL_LENGTH_PX = 2.2, 15.0
 
 
 def run(work: Work[DeblurParams]) -> Outcome:
     source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
     height, width, _ = source.pixels.shape
-    image, network, gamma = to_planes(source.pixels), work.model.network, work.params.gamma
+    image, network, gamma = to_planes(source.pixels), work.model.network, work.params.gamma or USUAL_GAMMA
     bands = noise_bands(image).to(work.model.device)
     output: dict[str, Any] = {}
     notes: list[str] = []
@@ -45,7 +45,9 @@ def run(work: Work[DeblurParams]) -> Outcome:
         motion = refined = refine(image, given, gamma, noise) if work.params.refine else given
         output["motion"] = _describe(refined) | {"refined": refined is not given}
     elif "gyro" in work.files:
-        motion, output["gyro"] = motion_from_gyro(work, source, image, noise_at(USUAL_LENGTH_PX), notes)
+        motion, output["gyro"] = motion_from_gyro(
+            work, source, image, gamma, noise_at(USUAL_LENGTH_PX), notes
+        )
         output["motion"] = {"source": "gyro"}
     if "gyro" not in work.files:
         notes += [
@@ -54,6 +56,7 @@ def run(work: Work[DeblurParams]) -> Outcome:
             if getattr(work.params, name)
         ]
     if blind := motion is None:
+        gamma = work.params.gamma or 1.0  # Too low a guess costs a little sharpness; too high a one rings.
         motion = estimate_motion(
             image, gamma, noise_at(USUAL_LENGTH_PX), work.limits.max_blur_px, work.stage(0.02, 0.1)
         )
@@ -61,14 +64,10 @@ def run(work: Work[DeblurParams]) -> Outcome:
 
     pixels = source.pixels
     if not isinstance(motion, Unchanged):
-        done = deblur(
-            network,
-            image,
-            motion,
-            bands.hypot(bands.new_tensor(KERNEL_NOISE * blind)),
-            gamma,
-            work.stage(0.1, 0.95),
-        )
+        # A long path from a gyro misses the parallax of near things, which would ring.
+        parallax = (abs(typical_streak(motion, height, width)) - 40) / 40 if "gyro" in work.files else 0
+        doubt = bands.new_tensor(KERNEL_NOISE * (1 if blind else min(max(parallax, 0), 3)))
+        done = deblur(network, image, motion, bands.hypot(doubt), gamma, work.stage(0.1, 0.95))
         if blind and not is_sharper(image, done.image):
             motion = FAILED
         else:

@@ -32,7 +32,7 @@ PHONE_TO_SENSOR = "-y,-x,-z"  # A rear camera's sensor is upright when the phone
 
 
 def motion_from_gyro(
-    work: Work[DeblurParams], source: Picture, image: Tensor, noise: float, notes: list[str]
+    work: Work[DeblurParams], source: Picture, image: Tensor, gamma: float, noise: float, notes: list[str]
 ) -> tuple[GyroMotion | None, dict[str, Any]]:
     """The motion, or None if the log does not fit the photo, and the report for `output`."""
     params, camera = work.params, work.params.camera or Camera()
@@ -46,7 +46,7 @@ def motion_from_gyro(
             image,
             given,
             given.start + log.times[-1] - log.times[0] - span,
-            params.gamma,
+            gamma,
             noise,
             work.limits.max_blur_px,
         )
@@ -58,7 +58,7 @@ def motion_from_gyro(
     if motion:
         extent = widest(motion.paths(frame_grid(image.shape[1], image.shape[2], 5))[0])
         work.limits.enforce("max_blur_px", extent, "gyro", "the longest blur in pixels")
-        motion = match_to_photo(image, motion, params.gamma, noise, params.refine)
+        motion = match_to_photo(image, motion, gamma, noise, params.refine)
     if motion is None:
         reason = "The photo does not show the motion that the log describes, as when the lens is stabilized."
         notes.append(f"gyro was not used, and the blur was estimated instead. {reason}")

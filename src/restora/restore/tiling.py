@@ -30,7 +30,7 @@ def tiles(height: int, width: int, core: int, halo: int) -> list[Tile]:
 
     The outer half of a halo has no weight; the fade spans the inner halves on both sides.
     """
-    core = max(round(core * TILE_SHARE.get() ** 0.5), 2 * halo)
+    core = max(round(core * TILE_SHARE.get() ** 0.5), min(core, 2 * halo))
     spans = product(_spans(height, core, halo), _spans(width, core, halo))
     return [Tile(rows, columns, down, across) for (rows, down), (columns, across) in spans]
 

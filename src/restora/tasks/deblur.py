@@ -75,8 +75,11 @@ class DeblurParams(GyroParams, ImageParams):
     motion: Annotated[MotionSpec | None, FromJson] = Field(
         None, description="How the picture moved during the exposure, as JSON text or a JSON file."
     )
-    gamma: float = Field(
-        2.2, ge=1, le=3, description="Blur acts on value^gamma. Send 1 for data that is already linear."
+    gamma: float | None = Field(
+        None,
+        ge=1,
+        le=3,
+        description="Blur acts on value^gamma. By default 2.2, or 1 for a blur that is estimated.",
     )
     refine: bool = Field(
         True, description="Whether to correct the given motion where the photo contradicts it."

@@ -16,17 +16,17 @@ def find_centre(image: Tensor) -> Tensor:
     dx, dy = across[1:] + across[:-1], down[:, 1:] + down[:, :-1]
     tensor = F.avg_pool2d(torch.stack([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy]), 4, 2)
     strength = tensor[2].flatten()
-    directions = tensor[:2].flatten(1) / (strength + 0.5 * strength.median() + 1e-6)
+    directions = tensor[:2].flatten(1) / (strength + 0.2 * strength.median() + 1e-6)
     steps = (torch.arange(tensor.shape[1], device=image.device) - (tensor.shape[1] - 1) / 2) * 2
     points = torch.cartesian_prod(steps, steps).flip(1)
 
     best = image.new_zeros(2)
-    for reach, count in ((REACH * side, 13), (2.5, 11)):
+    # The logarithm rewards the places that agree exactly, which straight edges do only by chance.
+    for reach, count in ((REACH * side, 19), (2.5, 11)):
         offsets = torch.linspace(-reach, reach, count, device=image.device)
         candidates = best + torch.cartesian_prod(offsets, offsets)
         x, y = (points - candidates[:, None]).unbind(2)
-        softened = x * x + y * y + 36  # Close to the centre there is no blur to go by.
-        best = candidates[
-            (((x * x - y * y) / softened) @ directions[0] + (2 * x * y / softened) @ directions[1]).argmax()
-        ]
+        softened = x * x + y * y + 16  # Close to the centre there is no blur to go by.
+        radial = ((x * x - y * y) * directions[0] + 2 * x * y * directions[1]) / softened
+        best = candidates[torch.log(1.02 - radial).sum(1).argmin()]
     return best

@@ -53,24 +53,23 @@ class GalleryIndex:
     def match(self, frame: Tensor, center: tuple[float, float] | None) -> list[Match]:
         """The best references for `frame`, (side, side, 3) uint8, best first."""
         image = _planes(frame[None].to(self.references.device))
-        pivot = find_centre(image[0, :1]) / len(frame) if center is None else image.new_tensor(center)
-        scales = image.new_tensor(SCALES)
-        ours = _rough(image, pivot.expand(1, len(SCALES), 2), scales[None])[:, 0]
+        if center is None:  # Long straight edges can mislead the estimate, so the middle is tried too.
+            pivots = image.new_tensor([[1], [0.5], [0]]) * find_centre(image[0, :1]) / len(frame)
+        else:
+            pivots = image.new_tensor([center])
+        pivots, scales = pivots.repeat_interleave(len(SCALES), 0), image.new_tensor(SCALES * len(pivots))
+        ours = _rough(image, pivots[None], scales[None])[:, 0]
         products = self.rough @ ours.conj().transpose(1, 2)
-        scores = products[0].real + torch.view_as_real(products[1:]).square().sum(3).sqrt().sum(0)
+        scores = products[0].real + products[1:].real.square().addcmul_(
+            products[1:].imag, products[1:].imag
+        ).sqrt_().sum(0)
+        scores[:, : len(SCALES)] += 0.15  # The first centre is the likeliest.
         best, where = scores.view(len(self.references), -1).max(1)
         chosen = best.topk(min(SHORTLIST, len(best))).indices
 
         # For each: its centre, its scale and the frame's centre, moved one step at a time while that helps.
-        where = where[chosen]
-        poses = torch.cat(
-            [
-                self.centres[where // len(SCALES)],
-                1 / scales[where % len(SCALES), None],
-                pivot.expand(len(chosen), 2),
-            ],
-            1,
-        )
+        spot, view = where[chosen] // len(scales), where[chosen] % len(scales)
+        poses = torch.cat([self.centres[spot], 1 / scales[view, None], pivots[view]], 1)
         moves = image.new_tensor([1, 1, 3, 1, 1]).diag()[: 5 if center is None else 3]
         moves = torch.cat([0 * moves[:1], moves, -moves])
         for step, keep in ((0.015, 12), (0.015, 8), (0.01, 5), (0.01, 5), (0.006, 5), (0.004, 5)):

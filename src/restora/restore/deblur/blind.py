@@ -16,10 +16,14 @@ from restora.restore.deblur.refine import EVIDENCE, MIN_PATCHES, PatchSpectra, i
 
 MIN_SIDE = 96
 MIN_LENGTH_PX = 4.0
+LONGEST_PX, LONGEST_SHARE = (
+    80,
+    0.11,
+)  # Past both, the second being of the shorter side, estimates are mostly wrong.
 ROUND = 0.945  # A kernel's correlation with its own mean over all directions.
 MIN_GAIN = 0.08  # In log likelihood, for each frequency.
 MIN_SPARSER = 0.985
-KERNEL_NOISE = 0.005  # The solver takes an estimated kernel's errors for this much more noise.
+KERNEL_NOISE = 0.008  # The solver takes an estimated kernel's errors for this much more noise.
 
 
 @dataclass(frozen=True)
@@ -48,14 +52,15 @@ def estimate_motion(
     grey = image.mean(0)
     if min(height, width) < MIN_SIDE or float(grey.std()) < 2 * noise:
         return TOO_SMALL
-    # Halfway to linear light: fully there, the few brightest edges would outweigh all the rest.
+    # In fully linear light, the few brightest edges would outweigh all the rest.
     kernel, center = estimate_kernel(
         grey.pow(min(gamma, 1.5)).numpy(), (image.amax(0) > 0.98).float().numpy(), longest, progress
     )
     motion = KernelMotion(torch.from_numpy(kernel), center=center)
     length = abs(typical_streak(motion, height, width))
     spectra = PatchSpectra(image, max(length, 8), gamma, noise)
-    if length >= MIN_LENGTH_PX and len(spectra.centres) >= MIN_PATCHES:
+    longest_sure = max(LONGEST_PX, LONGEST_SHARE * min(height, width))
+    if MIN_LENGTH_PX <= length <= longest_sure and len(spectra.centres) >= MIN_PATCHES:
         # One sharp subject has detail where the kernel lets none through, and so speaks against it.
         gains = (spectra.costs(RigidMotion()) - spectra.costs(motion)) / len(spectra.used)
         if gains.quantile(0.1) > 0 and gains.median() > MIN_GAIN:

@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from restora.restore.deblur.motion import RigidMotion, frame_grid, instants
+from restora.restore.deblur.motion import KernelMotion, RigidMotion, frame_grid, instants
 from restora.restore.deblur.refine import (
     EVIDENCE,
     MIN_LENGTH_PX,
@@ -158,7 +158,16 @@ def match_to_photo(
         for turn in (0.01, 0.25, 0.5, 0.5j, 1j, 0.5 + 0.5j, 0.5 - 0.5j)
     ]
     costs = spectra.costs(motion)
-    return None if any(is_clear(costs - spectra.costs(rival)) for rival in rivals) else motion
+    if any(is_clear(costs - spectra.costs(rival)) for rival in rivals):
+        return None
+    # And a long blur must explain more than a lens's own softness does.
+    squares = torch.arange(-3.0, 4).square()
+    lenses = (KernelMotion(torch.exp(-(squares[:, None] + squares) / (2 * sigma**2))) for sigma in (0.6, 0.9))
+    return (
+        None
+        if length > 2 * MIN_LENGTH_PX and any(spectra.costs(lens).sum() < costs.sum() for lens in lenses)
+        else motion
+    )
 
 
 def _difference_px(first: GyroMotion, second: GyroMotion, image: Tensor) -> float:

@@ -75,7 +75,7 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     tall, wide, _ = pixels.shape
     # OpenCV averages only if neither side grows, and is much faster at a whole factor.
     if tall < height or wide < width:
-        pixels = cv2.resize(pixels, (max(wide, width), max(tall, height)), interpolation=cv2.INTER_LINEAR)
+        pixels = cv2.resize(pixels, (max(wide, width), max(tall, height)), interpolation=cv2.INTER_CUBIC)
     elif (factor := min(tall // (2 * height), wide // (2 * width))) > 1:
         pixels = cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).reshape(height, width, -1)

@@ -3,6 +3,11 @@
 import torch
 from torch import Tensor
 
+MARGIN, KNEE = (
+    0.0217,
+    0.012,
+)  # How far a changed tone stays from black and white, and how gently it gets there.
+
 
 def split_maps(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The network's maps, (B, 13, H, W), in four parts of three channels.
@@ -54,8 +59,9 @@ def fuse(image: Tensor, maps: Tensor, mean: Tensor) -> Tensor:
 def spare_extremes(image: Tensor, result: Tensor) -> Tensor:
     """Ease `result` off as it nears black or white, so that nothing is newly clipped."""
     change = result - image
-    room = torch.addcmul(torch.tensor(0.475, device=image.device), change.sign(), 0.5 - image).clamp_(
-        min=1e-3
-    )
-    share = (change / room).clamp_(-20, 20)
-    return torch.addcmul(image, room * share, (1 + share.square().square().square()).rsqrt().sqrt().sqrt())
+    room = torch.addcmul(image.new_tensor(0.5 - MARGIN), change.sign(), 0.5 - image).clamp_(min=1e-3)
+    size = change.abs()
+    # A smooth minimum of the two, which keeps the order of tones, and is 0 where `size` is.
+    softness = (KNEE / room).clamp_(max=1).square_()
+    gap = (size - room).square_().addcmul_(size * room, softness).sqrt_()
+    return torch.addcmul(image, change, 2 * room / (size + room + gap))
