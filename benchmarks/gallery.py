@@ -57,7 +57,8 @@ def main() -> None:
             )
             times.append(statistics.median(x.seconds for x in done))
             print(
-                f"{len(files)} references: {right:.0%} right; {times[-1]:.2f} s, {times[-1] / times[0]:.1f} times the first; indexing {done[0].seconds:.1f} s"
+                f"{len(files)} references: {right:.0%} right; {times[-1]:.2f} s, "
+                f"{times[-1] / times[0]:.1f} times the first; indexing {done[0].seconds:.1f} s"
             )
 
 

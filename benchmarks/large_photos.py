@@ -35,7 +35,8 @@ def main() -> None:
                 seconds, megapixels = service.run(task, *uploads, **fields).seconds, height * width / 1e6
                 rates.append(seconds / megapixels)
                 print(
-                    f"| {task} | {megapixels:.3g} | {seconds:.1f} | {rates[-1] / rates[0]:.2f} | {service.peak_gigabytes():.1f} |",
+                    f"| {task} | {megapixels:.3g} | {seconds:.1f} | {rates[-1] / rates[0]:.2f} "
+                    f"| {service.peak_gigabytes():.1f} |",
                     flush=True,
                 )
 

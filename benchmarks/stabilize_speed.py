@@ -50,7 +50,8 @@ def main() -> None:
                 peaks.append(service.peak_gigabytes())
             frames = done.job["output"]["frames"]
             print(
-                f"{frames / RATE:.0f} s: {frames / done.seconds:.1f} frames a second, {frames / done.seconds / theirs:.2f} times "
+                f"{frames / RATE:.0f} s: {frames / done.seconds:.1f} frames a second, "
+                f"{frames / done.seconds / theirs:.2f} times "
                 f"vid.stab's; peak {peaks[-1]:.2f} GB, {peaks[-1] / peaks[0]:.2f} times the first",
                 flush=True,
             )

@@ -117,7 +117,7 @@ def test_units_come_from_the_header_or_else_from_the_caller(read):
         ("t,wx,wy,wz\n", "fewer than two rows"),
         ('{"t": [1, 2], "wx": [1], "wy": [1], "wz": [1]}', "not valid CSV or JSON"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_wrong_log_names_its_cause(read, text, message):
     with pytest.raises(InputError, match=message):

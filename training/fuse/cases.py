@@ -33,7 +33,7 @@ def moved(
     """`frame` after the camera moved, and the matrix that takes its pixels to their new places."""
     height, width = frame.shape[:2]
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, scale)
-    matrix[:, 2] += shift
+    matrix[:, 2] = matrix[:, 2] + np.array(shift)
     return cv2.warpAffine(
         frame, matrix, (width, height), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT
     ), matrix

@@ -70,7 +70,9 @@ def _layers(
     for layer in range(1, count):
         if occluding:
             textures.append(_texture(photos, side, softness, True, rng))
-            masks.append(cv2.GaussianBlur(_shape(photos, side, rng), (0, 0), max(softness, 0.4)))
+            masks.append(
+                np.asarray(cv2.GaussianBlur(_shape(side, rng), (0, 0), max(softness, 0.4)), np.float32)
+            )
         else:
             textures.append(textures[0])
             if rng.random() < 0.4:  # Depth changes at the photo's own edges.
@@ -94,7 +96,7 @@ def _texture(
     return np.maximum(grey, 0, dtype=np.float32)
 
 
-def _shape(photos: Photos, side: int, rng: np.random.Generator) -> np.ndarray:
+def _shape(side: int, rng: np.random.Generator) -> np.ndarray:
     kind, mask = rng.random(), np.zeros((side, side), np.float32)
     if kind < 0.45:
         rough = rng.random() ** 2 * 0.3 * _noise(side, int(rng.integers(6, 30)), rng)
@@ -104,7 +106,8 @@ def _shape(photos: Photos, side: int, rng: np.random.Generator) -> np.ndarray:
         cv2.fillPoly(mask, [corners], (1,))
     if kind > 0.7:  # Hairs, stems and wires.
         for _ in range(rng.integers(1, 6)):
-            cv2.line(mask, *rng.integers(0, side, (2, 2)).tolist(), (1,), int(np.exp(rng.uniform(0, 2.7))))
+            start, end = rng.integers(0, side, (2, 2)).tolist()
+            cv2.line(mask, start, end, (1,), int(np.exp(rng.uniform(0, 2.7))))
     return mask
 
 
@@ -153,7 +156,9 @@ def _record(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not deep:
             stored = cv2.convertScaleAbs(frame, alpha=255)
             if quality:
-                stored = cv2.imdecode(cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 0)
+                stored = np.asarray(
+                    cv2.imdecode(cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 0)
+                )
             frame = stored / np.float32(255)
         if resampled and rng.random() < 0.75:  # Interpolation takes off the finest detail.
             loss = rng.uniform(0, 0.04, (2, 1))

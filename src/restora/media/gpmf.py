@@ -38,7 +38,7 @@ def embedded_gyro(path: Path, field: str, limits: Limits) -> GyroLog | None:
     if len(parts) < 2:
         return None
     # The sensor ticks evenly, but a packet holds a sample more or less.
-    step, first = np.polyfit(*np.array(starts).T, 1)
+    step, first = np.polyfit([sample for sample, _ in starts], [time for _, time in starts], 1)
     return (
         GyroLog(first + step * np.arange(total), np.concatenate(parts), in_radians=True) if step > 0 else None
     )

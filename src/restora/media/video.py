@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -86,7 +86,7 @@ def decode(
     stream = picture_stream(container, field)
     stream.thread_type = "AUTO"
     step = max(round(1 / (Fraction(stream.guessed_rate or 30) * stream.time_base)), 1)
-    count, packets, first, last, end_s = 0, 0, None, None, 0.0
+    count, packets, first, last, end_s = 0, 0, 0, 0, 0.0
 
     def broken(cause: str) -> InputError:
         reached = float((last - first) * stream.time_base) if count else 0
@@ -107,9 +107,9 @@ def decode(
             packets += bool(packet.size)
             for frame in packet.decode():
                 if frame.pts is None:
-                    frame.pts = 0 if last is None else last + step
-                frame.pts = last = frame.pts if last is None else max(frame.pts, last + 1)
-                first, count = last if first is None else first, count + 1
+                    frame.pts = last + step if count else 0
+                frame.pts = last = max(frame.pts, last + 1) if count else frame.pts
+                first, count = first if count else last, count + 1
                 frame.time_base = stream.time_base
                 limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
                 limits.enforce(
@@ -134,9 +134,9 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of a planar frame's planes."""
     kind = np.dtype(np.uint8 if frame.format.components[0].bits <= 8 else np.uint16)
     return [
-        np.frombuffer(plane, kind, plane.height * plane.line_size // kind.itemsize).reshape(plane.height, -1)[
-            :, : plane.width
-        ]
+        np.frombuffer(cast(bytes, plane), kind, plane.height * plane.line_size // kind.itemsize).reshape(
+            plane.height, -1
+        )[:, : plane.width]
         for plane in frame.planes
     ]
 

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import av
 import numpy as np
@@ -55,11 +55,12 @@ class VideoWriter:
         settings = {"crf": f"{crf:g}", "preset": "veryfast"} | (
             {"x265-params": "log-level=none"} if self.codec == "hevc" else {}
         )
-        self.video: Any = self.container.add_stream(
+        video = self.container.add_stream(
             ENCODERS[self.codec],
             Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000),
             settings,
         )
+        self.video = cast(Any, video)
         encoder = self.video.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = width, height, self.options["format"]
         self.video.time_base = encoder.time_base = stream.time_base

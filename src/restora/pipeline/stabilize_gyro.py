@@ -54,8 +54,8 @@ class GyroHelp:
         rolls = np.array(DIRECTIONS[self.camera.readout_direction or list(DIRECTIONS)[self.clip.turns]])
         report: dict[str, Any] = {"source": self.source, "used": False}
         if measured.trust.sum() >= MIN_TRACKED:
-            sync = gyro.match(times, measured, None, rolls)
-            report["fit"] = round(max(sync.fit or 0, 0), 3)
+            sync = gyro.match(times, measured, rolls)
+            report["fit"] = round(max(sync.fit, 0), 3)
             if report["fit"] < MIN_FIT:
                 return measured, self._unused(
                     report,

@@ -27,5 +27,5 @@ def draw_decision(fused: Fused, count: int) -> np.ndarray:
         at = index * size[0] // count + 4, LEGEND - 9
         for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
             cv2.putText(legend, str(index), at, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, thickness, cv2.LINE_AA)
-    picture = (128 + sure * (palette[decision] - 128.0)).astype(np.uint8)
+    picture = (128 + sure * (palette[decision.astype(int)] - 128.0)).astype(np.uint8)
     return np.vstack([picture, np.zeros((2, size[0], 3), np.uint8), legend])

@@ -42,13 +42,13 @@ class FocusNetwork(nn.Module):
         inputs = [x.contiguous(memory_format=torch.channels_last) for x in features]
         skips = [F.leaky_relu(self.stem(inputs[0]), 0.1, inplace=True)]
         for index, level in enumerate(self.levels):
-            x = level.reduce(skips[-1]) + level.read(inputs[index + 1])
-            skips.append(x + level.encode(F.relu(x)))
+            x = level.reduce(skips[-1]) + level.read(inputs[index + 1])  # type: ignore[operator]
+            skips.append(x + level.encode(F.relu(x)))  # type: ignore[operator]
         x = self.bottom(skips.pop())
         for depth in range(len(skips) - 1, -1, -1):
             for at, rising in enumerate(self.levels):  # TorchScript can neither reverse nor index these.
                 if at == depth:
-                    x = rising.expand(x + rising.decode(F.relu(x)))
+                    x = rising.expand(x + rising.decode(F.relu(x)))  # type: ignore[operator]
             x = skips.pop() + torch.ops.aten.upsample_bilinear2d(x, [2 * x.shape[2], 2 * x.shape[3]], False)
         x = x + self.finish(F.relu(x))
         return 4 * F.pixel_shuffle(self.tail(x), 2)

@@ -38,7 +38,7 @@ def register(fixed: np.ndarray, moving: np.ndarray, clean: np.ndarray) -> Link:
     first, second, _ = cv2.split(pyramid[rough])
     shift, _ = cv2.phaseCorrelate(first, second, cv2.createHanningWindow(first.shape[::-1], cv2.CV_32F))
     starts = [np.eye(3)]
-    if np.hypot(*shift) > 3:
+    if np.linalg.norm(shift) > 3:
         starts.append(_rescale(np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]]), 2**rough))
     found = [_descend(pyramid, range(len(pyramid) - 1, rough - 1, -1), start, 6)[0] for start in starts]
     matrix = max(found, key=lambda matrix: _likeness(pyramid, rough, matrix))

@@ -44,7 +44,9 @@ def _grey_of(colours: np.ndarray) -> np.ndarray:
 def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[float], None]) -> Survey:
     """The proxies go to `spool`, an empty file, so that memory does not grow with the stack."""
     thumbnails, sharpness, kinds, peak = [], [], [], 1e-3
-    faintest, total = np.float32(np.inf), np.float32(0)
+    faintest: np.ndarray
+    total: np.ndarray
+    faintest, total = np.full(1, np.inf, np.float32), np.zeros(1, np.float32)
     for index, frame in enumerate(frames):
         colours, alpha = split_alpha(frame)
         height, width = shape = colours.shape[:2]
@@ -59,7 +61,7 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
         energy = cv2.resize(np.square(cv2.Laplacian(proxy, -1)), (16, 16), interpolation=cv2.INTER_AREA)
         sharpness.append(np.log(energy.ravel() / (proxy.mean() ** 2 + 1e-8) + 1e-6))
         spots = cv2.morphologyEx(cv2.GaussianBlur(proxy, (0, 0), 1), cv2.MORPH_BLACKHAT, SPOT)
-        spots /= cv2.blur(proxy, (21, 21)) + np.float32(1e-3)
+        spots = spots / (cv2.blur(proxy, (21, 21)) + np.float32(1e-3))
         faintest, total = np.minimum(faintest, spots), total + spots
 
         step = max(max(shape) // THUMBNAIL_SIDE, 1)

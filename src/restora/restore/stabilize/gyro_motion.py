@@ -30,7 +30,7 @@ class Sync:
     offset_s: float  # Added to a frame's time, this gives the log's time of its middle row.
     readout: np.ndarray  # (2,): seconds from the left edge to the right, and from the top to the bottom.
     gains: np.ndarray  # (3,): the focal length, 1 and its inverse, each times the log's unit in radians.
-    fit: float | None = None  # The share of the picture's shake that it explains.
+    fit: float = 0.0  # The share of the picture's shake that it explains.
 
 
 class GyroMotion:
@@ -38,10 +38,8 @@ class GyroMotion:
         self.times, self.mesh = times, mesh
         self.angles = cumulative_trapezoid(rates, times, axis=0, initial=0)
 
-    def match(
-        self, frame_times: np.ndarray, measured: MeshMotion, axes: np.ndarray | None, rolls: np.ndarray
-    ) -> Sync:
-        """The clock offset, and the axes unless they are given. The shutter `rolls` along this unit vector."""
+    def match(self, frame_times: np.ndarray, measured: MeshMotion, rolls: np.ndarray) -> Sync:
+        """The clock offset and the axes that fit best. The shutter `rolls` along this unit vector."""
         seen = _shake(measured.motion[:, ::2, ::2], measured.trust)
         # The liveliest stretch that was tracked says the most.
         lively = np.convolve(
@@ -51,7 +49,7 @@ class GyroMotion:
         seen, trust = (x[first : first + FIT_FRAMES] for x in (seen, measured.trust))
         frame_times = frame_times[first : first + FIT_FRAMES + 1]
         period = float(np.median(np.diff(frame_times)))
-        offset, axes = self._search(frame_times, seen, ORDERS if axes is None else [axes])
+        offset, axes = self._search(frame_times, seen)
 
         def fitted(change: np.ndarray, axes: np.ndarray) -> Sync:
             sync = Sync(
@@ -102,7 +100,9 @@ class GyroMotion:
             gaussian_filter1d(trust, 8, axis=0) + 0.01
         )
         motion = measured.motion + needed[:, None, None, None] * (turning + unsensed - measured.motion)
-        evidence = np.where(needed[:, None, None, None] > 0.5, np.float32([6, 0.1]), measured.evidence)
+        evidence = np.where(
+            needed[:, None, None, None] > 0.5, np.array([6, 0.1], np.float32), measured.evidence
+        )
         return MeshMotion(
             motion.astype(np.float32), evidence, (measured.trust + needed).astype(np.float32)
         ), int((needed > 0.5).sum())
@@ -121,9 +121,7 @@ class GyroMotion:
             [np.stack([-yaw, y * roll, x * keystone], -1), np.stack([pitch, -x * roll, y * keystone], -1)], -2
         )
 
-    def _search(
-        self, frame_times: np.ndarray, seen: np.ndarray, orders: list[np.ndarray]
-    ) -> tuple[float, np.ndarray]:
+    def _search(self, frame_times: np.ndarray, seen: np.ndarray) -> tuple[float, np.ndarray]:
         """The offset and axes at which the log correlates best with the picture's pitch, yaw and roll."""
         x, y = np.moveaxis(self.mesh.vertices[::2, ::2], -1, 0)
         roll = (y * seen[..., 0] - x * seen[..., 1]).mean((1, 2)) / (x * x + y * y).mean() * 500
@@ -146,8 +144,8 @@ class GyroMotion:
         energy = correlate(np.square(sensed).sum(0), np.ones(len(ticks)), method="fft")
         products /= np.sqrt(np.maximum(energy, 0) + 1e-3 * energy.max() + 1e-20)
 
-        best = (-np.inf, 0, orders[0])
-        for order in orders:
+        best = (-np.inf, 0, ORDERS[0])
+        for order in ORDERS:
             scores = np.tensordot(order, products, 2) * (
                 1 if np.linalg.det(order) > 0 else 0.97
             )  # Few logs are mirrored.

@@ -48,7 +48,7 @@ class MeshFitter:
             np.indices(self.lattice).reshape(2, -1).T[:, ::-1] + 0.5 - np.array([columns, rows]) / 2
         ) * CELL
         self.near = np.linalg.norm(self.vertices[:, None] - centres, axis=2).argsort(1)[:, :NEIGHBOURS]
-        self.foreground = np.zeros(self.lattice, np.float32)
+        self.foreground: np.ndarray = np.zeros(self.lattice, np.float32)
 
     def fit(self, tracks: Tracks) -> MeshMotion:
         points, moves = tracks.points.reshape(-1, 2), tracks.moves.reshape(-1, 2)

@@ -1,12 +1,13 @@
 """Features followed from one frame to the next: one for each cell of a lattice, so that area counts, not texture."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 CELL = 28
-FLOW = {
+FLOW: dict[str, Any] = {
     "winSize": (16, 16),
     "maxLevel": 4,
     "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.02),
@@ -34,8 +35,8 @@ def best_corners(proxy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     corners = cv2.cornerMinEigenVal(cv2.pyrDown(proxy), 5)
     corners[:3] = corners[-3:] = corners[:, :3] = corners[:, -3:] = 0
     half = CELL // 2
-    cells = corners[top : top + rows * half, left : left + columns * half].reshape(rows, half, columns, half)
-    cells = cells.swapaxes(1, 2).reshape(rows, columns, -1)
+    blocks = corners[top : top + rows * half, left : left + columns * half].reshape(rows, half, columns, half)
+    cells = blocks.swapaxes(1, 2).reshape(rows, columns, -1)
     y, x = np.divmod(cells.argmax(2), half)
     points = np.stack([x + left + half * np.arange(columns), y + top + half * np.arange(rows)[:, None]], -1)
     return 2 * points.astype(np.float32), cells.max(2)
@@ -51,7 +52,7 @@ def track(earlier: np.ndarray, later: np.ndarray) -> Tracks:
         end, found, residue = cv2.calcOpticalFlowPyrLK(earlier, later, start, start.copy(), **FLOW)
         back, kept, _ = cv2.calcOpticalFlowPyrLK(later, earlier, end, end.copy(), **FLOW)
         miss = np.linalg.norm(back - start, axis=1)
-        good = (found & kept).ravel().astype(bool) & (miss < 1.5)
+        good = np.logical_and(found, kept).ravel() & (miss < 1.5)
         moves[chosen] = np.where(good[:, None], (end - back + end - start) / 2, 0)
         # Noise alone can be followed there and back too, but it matches no better than its own contrast.
         signal = strength[chosen] / (
