@@ -35,13 +35,14 @@ async def received(
             backend.reserve(folder)
 
     def tidy() -> None:
-        # Only Redis knows whether a record took the folder over: its answer may have been lost.
+        """Remove the folder, unless a record took it over."""
         with suppress(RedisError):
             if backend.redis.zscore(TRASH, folder) is not None:
                 storage.remove(folder)
                 backend.redis.zrem(TRASH, folder)
 
     await run_in_threadpool(prepare)
+    unsure = False
     try:
         chunks, checked_at = request.stream(), time.monotonic()
         try:
@@ -58,5 +59,9 @@ async def received(
         if not form.complete:
             raise HTTPException(400, "The form breaks off before its closing boundary. Send it again.")
         yield form
+    except RedisError:
+        unsure = True  # The record may yet arrive. If it does not, the folder is swept up.
+        raise
     finally:
-        await run_in_threadpool(tidy)
+        if not unsure:
+            await run_in_threadpool(tidy)

@@ -141,11 +141,11 @@ def test_sixteen_bits_are_kept_even_in_a_dim_stack(fuse):
     assert (np.abs(fused.astype(int) - sharp) <= 1).mean() > 0.85
 
 
-def test_strips_leave_no_seam(fuse, monkeypatch):
+def test_tiles_leave_no_seam(fuse, monkeypatch):
     tall = np.vstack([SCENE[:, :96]] * 4)
     frames = sweep(tall, terraces(960, 96, 2), 2, 3)
     whole = fuse(frames).pixels
-    monkeypatch.setattr(blending, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(blending, "TILE", 320)
     assert np.abs(fuse(frames).pixels.astype(int) - whole).max() <= 2
 
 

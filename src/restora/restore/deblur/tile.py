@@ -12,7 +12,7 @@ from restora.restore.deblur.network import STRIDE
 from restora.restore.deblur.solver import Observation, streak_channels, streak_length
 from restora.restore.deblur.varying import VaryingBlur
 
-STILL_PX, MOVING_PX = 0.5, 1.2  # Below the first a pixel is left alone; above the second, replaced.
+STILL_PX, MOVING_PX = 0.5, 1.0  # Below the first a pixel is left alone; above the second, replaced.
 SPARE_PX = 6
 TOLERANCE = (0.003, 0.01)  # The operator need be no more exact than the noise, within these bounds.
 

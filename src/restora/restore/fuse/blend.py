@@ -1,7 +1,8 @@
 """The fused picture: a softmax over the stack, taken one frame at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from restora.restore.fuse.cues import STRIDE, cues_of, features_of, smoothed
+from restora.restore.fuse.cues import ENERGIES, LEVELS, STRIDE, cues_of, features_of, smoothed
 from restora.restore.fuse.placed import PlacedFrames
 from restora.restore.tiling import TILE_SHARE
 
-STRIP_PIXELS = 2_000_000
+TILE = 2048  # At most, a side: the cues and the network's layers are many times a tile's size.
 HALO = 4 * STRIDE
 # The decision is refined: smoothed, so that no pixel decides alone, and made firmer, since a real
 # frame that is nearly as sharp is seldom exactly in place.
@@ -21,6 +22,7 @@ REFINEMENTS, DECISIVENESS = 4, 2.0
 UNCOVERED = 600.0  # Taken from the score where a frame is not: more than any two scores differ.
 
 Summary = list[tuple[Tensor, Tensor]]  # At each level, the stack's highest and mean cues.
+Box = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -35,83 +37,115 @@ def blend(
     network: Any, frames: PlacedFrames, device: torch.device, progress: Callable[[float], None]
 ) -> Fused:
     """`network` is a `FocusNetwork` or its TorchScript form. The order of the frames does not matter."""
-    stack, summary = (
-        frames.stack,
-        _summarise(frames, network.rpca, device, lambda share: progress(0.3 * share)),
-    )
-    best = torch.full(stack.shape, -torch.inf, device=device)
-    total = torch.zeros_like(best)
-    sums = [torch.zeros_like(best) for _ in range(stack.colours + stack.has_alpha)]
-    decision = torch.zeros_like(best, dtype=torch.int16)
-    for index in range(len(frames)):
-        arrays, coverage = frames.planes(index)
-        planes = [torch.from_numpy(plane).to(device) for plane in arrays]
-        grey = planes[0] if stack.colours == 1 else (planes[0] + planes[1]).add_(planes[2]).div_(3)
-        cues = _cues(grey, coverage, stack.peak, network.rpca)
-        score = _scores(network, cues, summary)[: stack.shape[0], : stack.shape[1]]
-        if not score.sum().isfinite():
-            raise FloatingPointError("The network gave no finite result.")
-        if coverage is not None:
-            score = score.sub(
-                (1 - torch.from_numpy(coverage).to(device)).square_().square_(), alpha=UNCOVERED
-            )
-        decision.masked_fill_(score > best, index)
-        highest = torch.maximum(best, score)
-        kept, added = best.sub_(highest).clamp_(min=-40).exp_(), score.sub_(highest).clamp_(min=-40).exp_()
-        total.mul_(kept).add_(added)
-        for running, plane in zip(sums, planes, strict=True):
-            running.mul_(kept).addcmul_(added, plane)
-        best = highest
-        progress(0.3 + 0.7 * (index + 1) / len(frames))
+    stack, softmax = frames.stack, RunningSoftmax(frames, device)
+    padded = [side + -side % STRIDE for side in stack.shape]
+    shapes = [(1, ENERGIES + 1, padded[0] >> level, padded[1] >> level) for level in range(1, LEVELS + 1)]
+    summary = [(torch.full(x, -torch.inf, device=device), torch.zeros(x, device=device)) for x in shapes]
 
-    pixels, white = np.empty((*stack.shape, len(sums)), stack.dtype), np.iinfo(stack.dtype).max
-    for channel, running in enumerate(sums):
-        pixels[..., channel] = running.div_(total).clamp_(0, 1).mul_(white).round_().cpu().numpy()
-    return Fused(pixels, decision.cpu().numpy().view(np.uint16), (255 / total).round_().byte().cpu().numpy())
-
-
-def _summarise(
-    frames: PlacedFrames, rpca: bool, device: torch.device, progress: Callable[[float], None]
-) -> Summary:
-    summary: Summary = []
-    for index in range(len(frames)):
+    def summarise(index: int) -> None:
         grey, coverage = frames.grey(index)
-        cues = _cues(torch.from_numpy(grey).to(device), coverage, frames.stack.peak, rpca)
-        summary = summary or [(level.clone(), torch.zeros_like(level)) for level in cues]
-        for level, (highest, mean) in zip(cues, summary, strict=True):
-            torch.maximum(highest, level, out=highest)
-            mean.add_(level, alpha=1 / len(frames))
-        progress((index + 1) / len(frames))
-    return summary
+        for core, outer in _tiles(*stack.shape):
+            cues = _cues(torch.from_numpy(grey[outer]).to(device), coverage, outer, stack.peak, network.rpca)
+            for level, (own, wholes) in enumerate(zip(cues, summary, strict=True), 1):
+                own = _part(own, _within(core, outer), level)
+                highest, mean = (_part(whole, core, level) for whole in wholes)
+                torch.maximum(highest, own, out=highest)
+                mean.add_(own, alpha=1 / len(frames))
+
+    def add(index: int) -> None:
+        arrays, coverage = frames.planes(index)
+        for core, outer in _tiles(*stack.shape):
+            planes = [torch.from_numpy(plane[outer]).to(device) for plane in arrays]
+            grey = planes[0] if stack.colours == 1 else (planes[0] + planes[1]).add_(planes[2]).div_(3)
+            cues, inner = _cues(grey, coverage, outer, stack.peak, network.rpca), _within(core, outer)
+            score = _scores(network, cues, summary, outer)[: len(grey), : grey.shape[1]][inner]
+            if coverage is not None:
+                score.sub_(
+                    (1 - torch.from_numpy(coverage[core]).to(device)).square_().square_(), alpha=UNCOVERED
+                )
+            softmax.add(index, core, score, [plane[inner] for plane in planes])
+
+    for step, (stage, index) in enumerate(product((summarise, add), range(len(frames)))):
+        stage(index)
+        progress(np.interp(step + 1, [0, len(frames), 2 * len(frames)], [0, 0.3, 1]).item())
+    summary.clear()
+    return softmax.result()
 
 
-def _cues(grey: Tensor, coverage: np.ndarray | None, peak: float, rpca: bool) -> list[Tensor]:
+class RunningSoftmax:
+    """The frames' weighted sum, kept relative to the best score so far."""
+
+    def __init__(self, frames: PlacedFrames, device: torch.device) -> None:
+        self.stack = stack = frames.stack
+        self.best = torch.full(stack.shape, -torch.inf, device=device)
+        self.total, *self.sums = (
+            torch.zeros_like(self.best) for _ in range(1 + stack.colours + stack.has_alpha)
+        )
+        self.decision = torch.zeros_like(self.best, dtype=torch.int16)
+
+    def add(self, index: int, box: Box, score: Tensor, planes: list[Tensor]) -> None:
+        best = self.best[box]
+        self.decision[box].masked_fill_(score > best, index)
+        highest = torch.maximum(best, score)
+        kept, added = ((x - highest).clamp_(min=-40).exp_() for x in (best, score))
+        self.total[box].mul_(kept).add_(added)
+        for running, plane in zip(self.sums, planes, strict=True):
+            running[box].mul_(kept).addcmul_(added, plane)
+        best.copy_(highest)
+
+    def result(self) -> Fused:
+        pixels, white = (
+            np.empty((*self.stack.shape, len(self.sums)), self.stack.dtype),
+            np.iinfo(self.stack.dtype).max,
+        )
+        for channel, running in enumerate(self.sums):
+            pixels[..., channel] = running.div_(self.total).clamp_(0, 1).mul_(white).round_().cpu().numpy()
+        share = self.total.reciprocal_().mul_(255).round_().byte()
+        return Fused(pixels, self.decision.cpu().numpy().view(np.uint16), share.cpu().numpy())
+
+
+def _tiles(height: int, width: int) -> Iterator[tuple[Box, Box]]:
+    """Each tile, and the same with its halo. Their edges are multiples of `STRIDE`, and may pass the frame's."""
+    spans = []
+    for side in (height, width):
+        step = STRIDE * -(-side // (STRIDE * -(-side // int(TILE * TILE_SHARE.get() ** 0.5))))
+        spans.append(
+            [
+                (slice(at, at + step), slice(max(at - HALO, 0), at + step + HALO))
+                for at in range(0, side, step)
+            ]
+        )
+    for (rows, outer_rows), (columns, outer_columns) in product(*spans):
+        yield (rows, columns), (outer_rows, outer_columns)
+
+
+def _within(core: Box, outer: Box) -> Box:
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(core, outer, strict=True))
+    return rows, columns
+
+
+def _part(maps: Tensor, box: Box, level: int) -> Tensor:
+    rows, columns = (slice(span.start >> level, span.stop >> level) for span in box)
+    return maps[:, :, rows, columns]
+
+
+def _cues(grey: Tensor, coverage: np.ndarray | None, box: Box, peak: float, rpca: bool) -> list[Tensor]:
     """A dim stack, such as 12 bits stored in 16, is scored as if it were well exposed."""
     padding = [0, -grey.shape[1] % STRIDE, 0, -grey.shape[0] % STRIDE]
     covered = None
     if coverage is not None:
-        covered = F.pad(torch.from_numpy(coverage)[None, None], padding, mode="replicate")[..., ::2, ::2]
+        covered = F.pad(torch.from_numpy(coverage[box])[None, None], padding, mode="replicate")[..., ::2, ::2]
         covered = (covered > 0.25).to(grey.device)
     return cues_of(F.pad(grey[None, None], padding, mode="replicate").mul_(max(0.6 / peak, 1)), covered, rpca)
 
 
-def _scores(network: Any, cues: list[Tensor], summary: Summary) -> Tensor:
-    """(H, W), strip by strip: the network's layers are several times the frame's size."""
-    height, width = (2 * side for side in cues[0].shape[2:])
-    strips = -(
-        -height
-        // max(int(STRIP_PIXELS * TILE_SHARE.get()) // width, int(6 * HALO * TILE_SHARE.get()), STRIDE)
+def _scores(network: Any, cues: list[Tensor], summary: Summary, box: Box) -> Tensor:
+    levels = enumerate(zip(cues, summary, strict=True), 1)
+    scores = network(
+        [features_of(own, *(_part(x, box, level) for x in wholes)) for level, (own, wholes) in levels]
     )
-    step = STRIDE * -(-height // (STRIDE * strips))
-    parts = []
-    for top in range(0, height, step):
-        first, last = max(top - HALO, 0), top + step + HALO
-        features = [
-            features_of(*(x[:, :, first >> level : last >> level] for x in (own, *others)))
-            for level, (own, others) in enumerate(zip(cues, summary, strict=True), 1)
-        ]
-        scores = network(features)
-        for _ in range(REFINEMENTS):
-            scores = smoothed(scores)
-        parts.append(DECISIVENESS * scores[0, 0, top - first : top - first + step])
-    return torch.cat(parts)
+    if not scores.sum().isfinite():
+        raise FloatingPointError("The network gave no finite result.")
+    for _ in range(REFINEMENTS):
+        scores = smoothed(scores)
+    return DECISIVENESS * scores[0, 0]

@@ -10,6 +10,7 @@ from restora.restore.fuse.placement import Placement
 from restora.restore.fuse.survey import Survey, split_alpha
 
 FADE_PX = 16
+STRIP_ROWS = 256
 HALFWAY = np.sinc(np.arange(-6, 6) + 0.5) * np.kaiser(12, 3.5)  # Interpolates midway between two pixels.
 EVEN, LUMA = (1 / 3,) * 3, (0.299, 0.587, 0.114)
 
@@ -52,14 +53,23 @@ class PlacedFrames:
             planes.append(cv2.LUT(plane, np.minimum(curve, 1).astype(np.float32)))
         return planes
 
-    def _moved(self, plane: np.ndarray, index: int, finely: bool = True) -> np.ndarray:
+    def _moved(self, plane: np.ndarray, index: int) -> np.ndarray:
         matrix = self.placements[index].matrix
         if matrix is None:
             return plane
-        size, flags = plane.shape[::-1], cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        if finely:  # This keeps more detail than OpenCV's Lanczos, in less time.
-            plane, matrix = _doubled(plane), 2 * matrix
-        return cv2.warpAffine(plane, matrix, size, flags=flags, borderMode=cv2.BORDER_REFLECT)
+        height, width = plane.shape
+        moved, flags = np.empty_like(plane), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        for top in range(0, height, STRIP_ROWS):
+            strip = moved[top : top + STRIP_ROWS]
+            sources = matrix[1] @ np.array([[0, width] * 2, [top] * 2 + [top + len(strip)] * 2, [1] * 4])
+            first = int(np.clip(sources.min() - len(HALFWAY), 0, height - 1))
+            part = plane[first : max(int(sources.max()) + len(HALFWAY), first + 1)]
+            local = np.column_stack([matrix[:, :2], matrix @ [0, top, 1] - [0, first]])
+            # Doubling first keeps more detail than OpenCV's Lanczos, in less time.
+            strip[:] = cv2.warpAffine(
+                _doubled(part), 2 * local, strip.shape[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT
+            )
+        return moved
 
     def _coverage(self, alpha: np.ndarray | None, index: int) -> np.ndarray | None:
         """Tools that align a stack mark what a frame does not cover as transparent."""
@@ -67,7 +77,7 @@ class PlacedFrames:
         coverage = None
         if alpha is not None and not alpha.all():
             inside = cv2.distanceTransform((alpha > 0).astype(np.uint8), cv2.DIST_C, 3)
-            coverage = self._moved(np.minimum(inside / np.float32(FADE_PX), 1), index, False).clip(0, 1)
+            coverage = self._moved(np.minimum(inside / np.float32(FADE_PX), 1), index).clip(0, 1)
         if matrix is not None:
             x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
             for (by_x, by_y, shift), side in zip(matrix.tolist(), (width, height), strict=True):

@@ -65,7 +65,9 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
         faintest, total = np.minimum(faintest, spots), total + spots
 
         step = max(max(shape) // THUMBNAIL_SIDE, 1)
-        thumbnail = np.atleast_3d(_reduce(colours.astype(np.float32), min(step, *shape))) / white
+        thumbnail = np.atleast_3d(
+            _reduce(colours.astype(np.uint16) * np.uint16(65535 / white), min(step, *shape))
+        ) / np.float32(65535)
         if alpha is not None:
             thumbnail[_reduce((alpha == 0).astype(np.float32), min(step, *shape)) > 0] = np.nan
         thumbnails.append(np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3))))

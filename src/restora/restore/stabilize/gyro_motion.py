@@ -51,15 +51,16 @@ class GyroMotion:
         period = float(np.median(np.diff(frame_times)))
         offset, axes = self._search(frame_times, seen)
 
+        # A vertex counts as far as tracks support it, and a violent frame no more than a calm one.
+        support = measured.evidence[first : first + FIT_FRAMES, ::2, ::2, :1]
+        calmness = trust / (np.abs(seen).mean((1, 2, 3)) + np.abs(seen).mean() + 1e-6)
+        weights = np.broadcast_to(calmness[:, None, None, None] * support / (support + 4), seen.shape).ravel()
+
         def fitted(change: np.ndarray, axes: np.ndarray) -> Sync:
             sync = Sync(
                 axes, offset + change[0] * period, np.clip(change[1], -1, 1) * period * rolls, np.ones(3)
             )
             terms = _shake(self._terms(frame_times, sync, 2), trust).reshape(-1, 3)
-            weights = np.broadcast_to(
-                (trust / (np.abs(seen).mean((1, 2, 3)) + np.abs(seen).mean() + 1e-6))[:, None, None, None],
-                seen.shape,
-            ).ravel()
             scales = np.array([1, 1 / 500, 1 / 500**2])
             gains = (
                 np.linalg.lstsq(terms * scales * weights[:, None], seen.ravel() * weights, 1e-6)[0] * scales
