@@ -1,4 +1,6 @@
-"""Each image task's time and the worker's memory at 4.8, 48 and 108 MP."""
+"""Each image task's time and the worker's memory at 4.8, 48 and 108 MP. Name tasks to run only those."""
+
+import sys
 
 import cv2
 import numpy as np
@@ -27,7 +29,7 @@ def uploads_for(task: str, height: int, width: int) -> tuple[list[bytes], dict[s
 
 def main() -> None:
     print("| Task | MP | Time, s | A megapixel, against 4.8 MP | Peak, GB |\n" + "| --- " * 5 + "|")
-    for task in ("classify", "dehaze", "fuse", "deblur"):
+    for task in sys.argv[1:] or ("classify", "dehaze", "fuse", "deblur"):
         rates = []
         with serving() as service:
             for height, width in SIZES:

@@ -7,6 +7,7 @@ import pytest
 from restora.errors import InputError, LimitError
 from restora.limits import Limits
 from restora.media.video import video_header
+from tests.pictures import encode
 from training.stabilize.cases import write_video
 
 FRAMES = [np.zeros((48, 64, 3), np.uint8)] * 60
@@ -38,6 +39,12 @@ def test_a_playlist_opens_no_file_and_no_connection(tmp_path):
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_a_photo_in_mp4s_container_is_no_video(tmp_path):
+    (tmp_path / "photo").write_bytes(encode(FRAMES[0], "AVIF"))
+    with pytest.raises(InputError, match="no video stream"):
+        video_header(tmp_path / "photo", "video", Limits())
 
 
 def test_sound_alone_and_a_file_cut_before_its_index_say_so(tmp_path):

@@ -1,6 +1,8 @@
 """A process that holds the models and takes one job at a time."""
 
+import ctypes
 import logging
+import platform
 import threading
 import uuid
 from collections.abc import Sequence
@@ -24,6 +26,8 @@ from restora_worker.shelf import Shelf, used
 
 log = logging.getLogger(__name__)
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
 
 class Worker:
     def __init__(self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str]) -> None:
@@ -36,6 +40,7 @@ class Worker:
         if settings.threads:
             torch.set_num_threads(settings.threads)
             cv2.setNumThreads(settings.threads)
+        _keep_freed_memory()
         torch.set_flush_denormal(True)
         torch.backends.cudnn.allow_tf32 = False  # So that a GPU gives what the CPU does.
         self.shelf, self.stopping = Shelf(self.backend, tasks), threading.Event()
@@ -91,3 +96,10 @@ class Worker:
         finally:
             self.patrol.heard()
             self.patrol.busy = False
+
+
+def _keep_freed_memory() -> None:
+    """Else glibc hands each large tensor back to the system, and the next one faults its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 100 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 800 << 20)

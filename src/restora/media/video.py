@@ -16,6 +16,7 @@ from restora.limits import Limits
 READABLE = "MP4, MOV or WebM"
 # With these, no upload can be a playlist, or have a demuxer open anything else.
 GUARDS = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "none", "enable_drefs": "0"}
+STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # Photos in MP4's container, whose tiles look like streams.
 MIN_SIDE = 16
 SHORT_BY_S = 0.5
 
@@ -72,7 +73,7 @@ def video_header(path: Path, field: str, limits: Limits) -> VideoHeader:
 
 def picture_stream(container: Any, field: str) -> Any:
     streams = [x for x in container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
-    if not streams:
+    if not streams or container.metadata.get("major_brand") in STILL_BRANDS:
         raise InputError(field, f"the file has no video stream. Send {READABLE} with a picture.")
     if streams[0].codec_context is None:
         raise InputError(field, "its video is in a codec that cannot be read. Send H.264, HEVC or VP9.")

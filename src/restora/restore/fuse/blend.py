@@ -40,7 +40,10 @@ def blend(
     stack, softmax = frames.stack, RunningSoftmax(frames, device)
     padded = [side + -side % STRIDE for side in stack.shape]
     shapes = [(1, ENERGIES + 1, padded[0] >> level, padded[1] >> level) for level in range(1, LEVELS + 1)]
-    summary = [(torch.full(x, -torch.inf, device=device), torch.zeros(x, device=device)) for x in shapes]
+    summary = [
+        (torch.full(x, -torch.inf, dtype=torch.half, device=device), torch.zeros(x, device=device))
+        for x in shapes
+    ]
 
     def summarise(index: int) -> None:
         grey, coverage = frames.grey(index)
@@ -49,7 +52,7 @@ def blend(
             for level, (own, wholes) in enumerate(zip(cues, summary, strict=True), 1):
                 own = _part(own, _within(core, outer), level)
                 highest, mean = (_part(whole, core, level) for whole in wholes)
-                torch.maximum(highest, own, out=highest)
+                highest.copy_(torch.maximum(highest, own))
                 mean.add_(own, alpha=1 / len(frames))
 
     def add(index: int) -> None:

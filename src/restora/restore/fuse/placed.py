@@ -35,7 +35,9 @@ class PlacedFrames:
         The coverage is None if the frame is everywhere.
         """
         colours, alpha = split_alpha(self.frames[index])
-        planes = [self._moved(plane, index) for plane in self._exposed(colours, index)]
+        planes = self._exposed(colours, index)
+        for channel in range(len(planes)):  # In place, so that only one plane is ever held twice.
+            planes[channel] = self._moved(planes[channel], index)
         planes *= self.stack.colours // len(planes)
         if alpha is not None:
             planes.append(self._moved(alpha / np.float32(np.iinfo(alpha.dtype).max), index))
@@ -46,11 +48,13 @@ class PlacedFrames:
     def _exposed(self, colours: np.ndarray, index: int) -> list[np.ndarray]:
         levels = np.linspace(0, 1, np.iinfo(colours.dtype).max + 1)
         planes = []
-        for plane, (dark, bright) in zip(cv2.split(colours), self.placements[index].gain, strict=False):
+        for channel, (dark, bright) in enumerate(self.placements[index].gain[: colours.shape[2]]):
             # A clipped highlight must stay white when its frame is darkened.
             shoulder = np.maximum(1 - bright - (1 - levels) / 5, 0) * (bright < 1)
             curve = levels * (dark + (bright - dark) * levels + shoulder)
-            planes.append(cv2.LUT(plane, np.minimum(curve, 1).astype(np.float32)))
+            planes.append(
+                cv2.LUT(cv2.extractChannel(colours, channel), np.minimum(curve, 1).astype(np.float32))
+            )
         return planes
 
     def _moved(self, plane: np.ndarray, index: int) -> np.ndarray:
