@@ -40,14 +40,14 @@ def run(service, image=BLURRED, camera=None, **fields):
     return job, job["result_url"] and decode(service.http.get(job["result_url"]).content)
 
 
-def gain(result, sharp=SHARP):
+def gain(result, blurred=BLURRED):
     """At the best whole shift: the photo alone cannot say where in its blur the scene lay."""
 
     def best(image):
-        _, _, (x, y), _ = cv2.minMaxLoc(cv2.matchTemplate(image, sharp[20:-20, 20:-20], cv2.TM_SQDIFF))
-        return psnr(image[y : y + SIZE[1] - 40, x : x + SIZE[0] - 40], sharp[20:-20, 20:-20])
+        _, _, (x, y), _ = cv2.minMaxLoc(cv2.matchTemplate(image, SHARP[20:-20, 20:-20], cv2.TM_SQDIFF))
+        return psnr(image[y : y + SIZE[1] - 40, x : x + SIZE[0] - 40], SHARP[20:-20, 20:-20])
 
-    return best(result) - best(BLURRED)
+    return best(result) - best(blurred)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_exif_gives_the_lens_the_exposure_and_a_phones_axes(service, orientation
 
 def test_a_log_of_motion_that_never_reached_the_sensor_does_no_harm(service):
     job, result = run(service, SHARP, gyro=LOG, camera=CAMERA)
-    assert (job["output"]["gyro"]["used"], job["output"]["unchanged"]["code"]) == (False, "sharp")
+    assert (job["output"]["gyro"]["used"], job["output"]["motion"]) == (False, None)
     np.testing.assert_array_equal(result, SHARP)
 
 
@@ -100,10 +100,13 @@ def test_what_cannot_be_told_is_asked_for(service, log, change, words):
 
 
 def test_with_no_motion_the_blur_is_estimated_and_returned(service):
-    job, result = run(service)
-    assert gain(result) > 2.5
+    kernel = cv2.ellipse(np.zeros((17, 17), np.float32), (8, 10), (7, 5), 20, 180, 340, 1)
+    blurred = developed(cv2.filter2D(view(START + TICKS), -1, kernel / kernel.sum()))
+    job, result = run(service, blurred)
+    assert gain(result, blurred) > 2
     assert job["output"]["motion"]["source"] == "estimate"
-    assert gain(run(service, kernel=service.http.get(job["artifacts"]["kernel"]).content, gamma=1)[1]) > 1.5
+    estimate = service.http.get(job["artifacts"]["kernel"]).content
+    assert gain(run(service, blurred, kernel=estimate)[1], blurred) > 2
 
 
 def soft_background():

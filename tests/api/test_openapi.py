@@ -37,7 +37,7 @@ def test_the_example_works(service, tmp_path, task):
 
 
 def test_schemathesis_finds_no_server_error(tmp_path, redis_url):
-    with Service(tmp_path, redis_url=redis_url) as api:
+    with Service(tmp_path, redis_url=redis_url, max_wait_s=1) as api:
         api.start("api")
         api.await_ready("/healthz")
         document = api.http.get("/openapi.json").json()

@@ -135,6 +135,8 @@ def match_to_photo(
             EVIDENCE * spectra.costs(motion.nudged(errors, length)).sum() + np.square(errors).sum() / 2
         )
 
+    still = spectra.costs(RigidMotion())
+    doubtful = (still - spectra.costs(motion)).median() < 0
     if adjust:
         start = min(
             map(np.array, product(np.linspace(-2.8, 2.8, 15), np.linspace(-1.8, 1.8, 7), [0], [0])), key=total
@@ -158,6 +160,8 @@ def match_to_photo(
         for turn in (0.01, 0.25, 0.5, 0.5j, 1j, 0.5 + 0.5j, 0.5 - 0.5j)
     ]
     costs = spectra.costs(motion)
+    if doubtful and (still - costs).quantile(0.1) < 0:  # So wide a search finds some blur that half fits.
+        return None
     if any(is_clear(costs - spectra.costs(rival)) for rival in rivals):
         return None
     # And a long blur must explain more than a lens's own softness does.

@@ -18,6 +18,7 @@ from restora.restore.tiling import TILE_SHARE
 CLEAR, HAZY = 0.02, 0.04  # RMS change: below the first a photo is left alone, above the second fully dehazed.
 BLANK, TEXTURED = 1 / 255, 2.5 / 255  # RMS texture of sky, and of the faintest real detail.
 GRAIN = 5 / 255  # The most by which noise, JPEG blocks or bands stray from a blank area's colour.
+GREY = 0.06  # The most by which a grey area's channels differ.
 STRIP_PIXELS = 60_000  # On a CPU, so that a strip stays in the cache.
 GPU_STRIP_PIXELS = 4_000_000
 
@@ -44,7 +45,11 @@ def plan_for(network: Any, pixels: np.ndarray, device: torch.device) -> Plan:
         change = 0
     if not np.isfinite(change):
         raise FloatingPointError("The network gave no finite result.")
-    return Plan(maps, mean, _blank_areas(thumbnail), min(max((change - CLEAR) / (HAZY - CLEAR), 0), 1))
+    blank = _blank_areas(thumbnail)
+    # In a grey sky, a faint tint is the haze's own, and must not grow into a cast.
+    tint = blank[:, :3].amax(1, keepdim=True) - blank[:, :3].amin(1, keepdim=True)
+    maps[:, -1:].lerp_(torch.ones_like(tint), 0.8 * blank[:, 3:] * ((GREY - tint) / 0.02).clamp(0, 1))
+    return Plan(maps, mean, blank, min(max((change - CLEAR) / (HAZY - CLEAR), 0), 1))
 
 
 @torch.inference_mode()
