@@ -59,3 +59,7 @@ def test_bad_motion_names_its_key_and_cause(motion, message):
 def test_the_command_line_loads_no_heavy_library():
     script = "import sys, restora.cli; print(*{'torch', 'numpy', 'celery', 'fastapi'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_a_webhook_is_not_among_the_fields_that_need_a_gyro_log():
+    assert parse(webhook="https://hook.invalid/", gyro_units="deg/s").log_fields() == ["gyro_units"]

@@ -182,3 +182,9 @@ def test_damaged_gpmf_gives_finite_triples_or_none(at, junk):
     samples = gyro_samples(PAYLOAD[:at] + junk + PAYLOAD[at + 1 :])
     assert samples.shape[1] == 3
     assert np.isfinite(samples).all()
+
+
+@pytest.mark.parametrize("header", ["t,wx,wy,wz", "t,wx (deg/s),wy (deg/s),wz (deg/s)"])
+def test_degrees_in_the_plain_form_are_converted_once(read, header):
+    log = as_told(read(lines(header, "{t},{x},{y},{z}")), GyroParams(gyro_units="deg/s"), "gyro")
+    np.testing.assert_allclose(np.degrees(log.rates), ROWS[:, 1:])

@@ -45,6 +45,7 @@ class GyroLog:
     axes: str | None = None  # As `gyro_axes`, if known.
     phone_axes: bool = False  # Whether the axes are a phone's: x right and y up on its screen.
     readout_s: float | None = None
+    unit_assumed: bool = False  # Whether radians are only the plain form's default.
 
 
 def axes_matrix(axes: str) -> np.ndarray:
@@ -83,6 +84,7 @@ def read_gyro(path: Path, field: str, limits: Limits) -> GyroLog:
         table.values[kept, 1:] * (scale or 1),
         in_radians=scale is not None,
         axes="x,y,z" if plain else None,
+        unit_assumed=plain and not (rate_scale or rate.unit),
         phone_axes=not plain and (from_app or phyphox_or_mars),
         readout_s=abs(readout_ms) / 1000 if readout_ms else None,
     )
@@ -90,7 +92,9 @@ def read_gyro(path: Path, field: str, limits: Limits) -> GyroLog:
 
 def as_told(log: GyroLog, params: GyroParams, field: str) -> GyroLog:
     """`log`, with what the caller says of its axes and units."""
-    if params.gyro_units and (not log.in_radians or log.axes):  # A unit in the log's header comes first.
+    if params.gyro_units and (
+        not log.in_radians or log.unit_assumed
+    ):  # A unit in the log's header comes first.
         log = replace(log, rates=log.rates * UNITS[params.gyro_units], in_radians=True)
     if log.in_radians and (fastest := np.quantile(np.abs(log.rates), 0.99)) > MAX_RAD_S:
         raise InputError(

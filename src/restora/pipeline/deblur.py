@@ -20,7 +20,6 @@ from restora.restore.deblur.refine import refine, typical_streak
 from restora.restore.models import Model
 from restora.restore.pixels import to_pixels, to_planes
 from restora.tasks.deblur import DeblurParams
-from restora.tasks.gyro import GyroParams
 
 Given = RigidMotion | FieldMotion | KernelMotion
 
@@ -50,11 +49,7 @@ def run(work: Work[DeblurParams]) -> Outcome:
         )
         output["motion"] = {"source": "gyro"}
     if "gyro" not in work.files:
-        notes += [
-            f"{name} was not used: there is no gyro log."
-            for name in GyroParams.model_fields
-            if getattr(work.params, name)
-        ]
+        notes += [f"{name} was not used: there is no gyro log." for name in work.params.log_fields()]
     if blind := motion is None:
         gamma = work.params.gamma or 1.0  # Too low a guess costs a little sharpness; too high a one rings.
         motion = estimate_motion(

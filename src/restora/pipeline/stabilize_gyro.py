@@ -32,9 +32,7 @@ class GyroHelp:
             if "frame_times" in files
             else None
         )
-        sent = [name for name in ("camera", "gyro_axes", "gyro_units") if getattr(work.params, name)] + [
-            "frame_times"
-        ] * ("frame_times" in files)
+        sent = work.params.log_fields() + ["frame_times"] * ("frame_times" in files)
         self.notes = [f"{name} was not used: there is no gyro log." for name in sent if not self.log]
 
     def apply(self, times: np.ndarray, measured: MeshMotion) -> tuple[MeshMotion, dict[str, Any] | None]:

@@ -52,6 +52,10 @@ class GyroParams(Params):
         None, description="By default, what the log says."
     )
 
+    def log_fields(self) -> list[str]:
+        """Those that were sent, of the fields that are of no use without a log."""
+        return [name for name in ("camera", "gyro_axes", "gyro_units") if getattr(self, name)]
+
     @field_validator("gyro_axes")
     @classmethod
     def _three_axes(cls, text: str | None) -> str | None:
