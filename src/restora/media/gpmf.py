@@ -16,7 +16,7 @@ TYPES = {b"s": ">i2", b"S": ">u2", b"l": ">i4", b"L": ">u4", b"f": ">f4"}
 
 def embedded_gyro(path: Path, field: str, limits: Limits) -> GyroLog | None:
     """The log on the video's own clock. The order of its axes differs by model, so is left unknown."""
-    with open_container(path, field) as container:
+    with open_container(path, field, limits) as container:
         tracks = [
             x for x in container.streams.data if "gopro met" in x.metadata.get("handler_name", "").lower()
         ]

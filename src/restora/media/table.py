@@ -62,7 +62,6 @@ class Heading:
 class Table:
     values: np.ndarray  # (rows, chosen columns)
     chosen: list[Heading]
-    headings: list[Heading]
     preamble: dict[str, str]  # From lines of a key and a value above the header.
 
 
@@ -97,7 +96,7 @@ def read_table(path: Path, field: str, limits: Limits, choose: Chooser, wanted: 
                 headings = [Heading.of(name) for name in next(rows, [])]
                 if columns := choose(headings):
                     values = _numbers(enumerate(rows, 1), columns, field, "entry")
-                    return Table(values, [headings[column] for column in columns], headings, {})
+                    return Table(values, [headings[column] for column in columns], {})
                 top = []
             for index, line in enumerate(top):
                 for delimiter in DELIMITERS:
@@ -113,7 +112,7 @@ def read_table(path: Path, field: str, limits: Limits, choose: Chooser, wanted: 
                         delimiter = ";" if len(headings) == 1 else delimiter
                         rows = _cells(islice(file, index + 1, None), delimiter)
                         values = _numbers(enumerate(rows, index + 2), columns, field, "line", len(headings))
-                        return Table(values, [headings[column] for column in columns], headings, above)
+                        return Table(values, [headings[column] for column in columns], above)
     except (csv.Error, ValueError, RecursionError) as error:
         raise InputError(field, f"this is not valid CSV or JSON ({error}).") from error
     raise InputError(field, f"no header names {wanted}.")

@@ -30,9 +30,9 @@ class VideoHeader:
 
 
 @contextmanager
-def open_container(path: Path, field: str, limits: Limits | None = None) -> Iterator[Any]:
+def open_container(path: Path, field: str, limits: Limits) -> Iterator[Any]:
     # Finding the streams may decode a frame, so the decoders are told the limit too.
-    options = {"max_pixels": str(min(2 * limits.max_video_pixels, 2**31 - 1))} if limits else {}
+    options = {"max_pixels": str(min(2 * limits.max_video_pixels, 2**31 - 1))}
     with path.open("rb") as file:
         try:
             container = av.open(
