@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 from scipy.ndimage import convolve
 
 from restora.restore.deblur.data_step import Effort, data_step
+from restora.restore.deblur.fourier import transform
+from restora.restore.deblur.kernels import rasterise
 from restora.restore.deblur.motion import FieldMotion, KernelMotion, RigidMotion
-from restora.restore.deblur.operator import UniformBlur, rasterise
 from restora.restore.deblur.varying import VaryingBlur
 from restora.tasks.deblur import MotionSpec
 from tests.pictures import scene
 from training.deblur.cases import blur_exactly
+from training.deblur.uniform_blur import UniformBlur
 
 HEIGHT, WIDTH = 96, 120
 
@@ -47,10 +49,17 @@ def test_blur_and_its_adjoint_give_the_same_inner_product(motion):
     torch.testing.assert_close((op.forward(x) * y).sum(), (x * op.adjoint(y)).sum(), atol=1e-3, rtol=1e-4)
 
 
+@pytest.mark.parametrize("inverse", [False, True])
+def test_the_fft_is_torchs_whichever_library_does_it(inverse):
+    planes = torch.view_as_complex(draw(2, 3, 12, 20, 2))
+    expected = torch.fft.ifft2(planes) * 240 if inverse else torch.fft.fft2(planes)
+    torch.testing.assert_close(transform(planes, inverse), expected, atol=1e-4, rtol=0)
+
+
 @given(motions)
 def test_a_flat_image_stays_flat(motion):
     flat = np.full((HEIGHT, WIDTH, 3), 0.7, np.float32)
-    np.testing.assert_allclose(blur(motion, flat), flat, atol=1e-3)
+    np.testing.assert_allclose(blur(motion, flat)[26:-26, 26:-26], 0.7, atol=1e-3)
 
 
 @given(rigid)
@@ -64,7 +73,7 @@ def test_rigid_motion_follows_its_definition(motion):
 @pytest.mark.parametrize("size", [(1, 1), (4, 7), (9, 6)])
 def test_a_kernel_is_convolved_with_its_origin_at_half_its_size(size):
     kernel, image = draw(*size), scene(HEIGHT, WIDTH)
-    expected = convolve(image, (kernel / kernel.sum()).numpy()[..., None], mode="wrap")
+    expected = convolve(image, (kernel / kernel.sum()).numpy()[..., None], mode="constant")
     np.testing.assert_allclose(blur(KernelMotion(5 * kernel), image), expected, atol=1e-4)
 
 
@@ -79,23 +88,23 @@ def test_a_field_blurs_each_region_by_its_own_centred_displacement():
 
 @given(motions)
 def test_a_data_step_never_explains_less_than_no_step(motion):
-    residual, weight = draw(1, 3, HEIGHT, WIDTH) - 0.5, (draw(1, 3, HEIGHT, WIDTH, seed=1) > 0.2).float()
-    op, trust = operator(motion), torch.ones(1, 1, HEIGHT, WIDTH)
-    step, left = data_step(op, residual, weight, torch.full((1, 4), 2e-5), trust, Effort(3, 3))
-    torch.testing.assert_close(left, residual - op.forward(step), atol=1e-3, rtol=0)
-    assert (weight * left**2).sum() < (weight * residual**2).sum()
+    residual, weight = draw(1, 3, HEIGHT, WIDTH) - 0.5, (draw(1, 1, HEIGHT, WIDTH, seed=1) > 0.2).float()
+    op, log_trust = operator(motion), torch.zeros(1, 1, HEIGHT, WIDTH)
+    step, explained = data_step(op, residual, weight, torch.full((1, 4), 2e-5), log_trust, [Effort(3, 3)] * 2)
+    torch.testing.assert_close(explained, op.forward(step), atol=1e-3, rtol=0)
+    assert (weight * (residual - explained) ** 2).sum() < (weight * residual**2).sum()
 
 
 @pytest.mark.parametrize("varied", range(4))
 def test_the_data_steps_gradient_matches_finite_differences(varied):
     op = UniformBlur(rasterise(4 * draw(1, 5, 2) - 2, torch.full((5,), 0.2), 12, 12).double())
-    shapes = [(1, 3, 12, 12), (1, 3, 12, 12), (1, 4), (1, 1, 12, 12)]  # Residual, weight, stiffness, trust.
+    shapes = [(1, 3, 12, 12), (1, 1, 12, 12), (1, 4), (1, 1, 12, 12)]  # Residual, weight, stiffness, trust.
     inputs = [(draw(*shape, seed=n).double() + 0.3).requires_grad_() for n, shape in enumerate(shapes)]
     probe, direction = draw(1, 3, 12, 12, seed=8).double(), draw(*shapes[varied], seed=9).double()
 
     def response(amount):
         moved = [x + amount * direction if n == varied else x for n, x in enumerate(inputs)]
-        return (data_step(op, *moved, Effort(30, 30))[0] * probe).sum()
+        return (data_step(op, *moved, [Effort(30, 30)] * 2)[0] * probe).sum()
 
     response(0).backward()
     expected = (response(1e-5) - response(-1e-5)).item() / 2e-5

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from restora.restore.deblur.kernels import rasterise
 from restora.restore.deblur.noise import noise_bands
-from restora.restore.deblur.operator import UniformBlur, rasterise
 from restora.restore.deblur.solver import Observation, streak_channels, streak_length
 from training.deblur.camera import record, relight
+from training.deblur.uniform_blur import UniformBlur
 from training.photos import Photos
 
 # Side, crops a batch, shortest and longest blur, share of batches.

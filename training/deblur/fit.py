@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from restora.restore.deblur.data_step import Effort
-from restora.restore.deblur.network import DeblurNetwork
+from restora.restore.deblur.network import STAGES, DeblurNetwork
 from restora.restore.deblur.solver import solve
 from restora.train.loop import Progress, train
 from training.deblur.batches import Batch, draw_batch
@@ -35,7 +35,7 @@ def log_blemish(estimate: Tensor, batch: Batch) -> Tensor:
 
 
 def solver_loss(network: DeblurNetwork, batch: Batch, rounds: int) -> Tensor:
-    *early, last = solve(network, batch.seen, Effort(rounds, rounds))
+    *early, last = solve(network, batch.seen, [(Effort(rounds, rounds), Effort(2, 2))] * STAGES)
     noise_error = torch.log(network.noise(batch.seen.bands, batch.seen.length) / batch.noise).abs().mean()
     return (
         (log_error(last, batch) + log_blemish(last, batch)) / 2

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
 from restora.media.image import read_image
 from restora.media.motion import read_flow, read_kernel
@@ -19,6 +20,7 @@ from restora.restore.deblur.noise import noise_bands
 from restora.restore.deblur.refine import refine, typical_streak
 from restora.restore.models import Model
 from restora.restore.pixels import to_pixels, to_planes
+from restora.restore.precision import try_half_precision
 from restora.tasks.deblur import DeblurParams
 
 Given = RigidMotion | FieldMotion | KernelMotion
@@ -26,81 +28,96 @@ Given = RigidMotion | FieldMotion | KernelMotion
 USUAL_GAMMA, USUAL_LENGTH_PX = 2.2, 15.0
 
 
-def run(work: Work[DeblurParams]) -> Outcome:
-    source, reference = read_image(work.files["image"], "image", work.limits), read_reference(work)
-    height, width, _ = source.pixels.shape
-    image, network, gamma = to_planes(source.pixels), work.model.network, work.params.gamma or USUAL_GAMMA
-    bands = noise_bands(image).to(work.model.device)
-    output: dict[str, Any] = {}
-    notes: list[str] = []
+class Deblurring:
+    def __init__(self, work: Work[DeblurParams]) -> None:
+        self.work, self.network = work, work.model.network
+        self.source = read_image(work.files["image"], "image", work.limits)
+        self.image, self.gamma = to_planes(self.source.pixels), work.params.gamma or USUAL_GAMMA
+        self.bands = noise_bands(self.image).to(work.model.device)
+        self.output: dict[str, Any] = {}
+        self.notes: list[str] = []
 
-    def noise_at(length: float) -> float:
-        return float(network.noise(bands[None], bands.new_tensor([length])))
+    def run(self) -> Outcome:
+        work, reference = self.work, read_reference(self.work)
+        work.progress(0.02)
+        known = self._from_gyro() if "gyro" in work.files else self._as_given()
+        motion, pixels = known or self._estimate(), self.source.pixels
+        if not isinstance(motion, Unchanged):
+            motion, pixels = self._restore(motion, blind=known is None)
 
-    work.progress(0.02)
-    motion: Motion | Unchanged | None = None
-    if given := _given_motion(work, width, height):
-        noise = noise_at(abs(typical_streak(given, height, width)))
-        motion = refined = refine(image, given, gamma, noise) if work.params.refine else given
-        output["motion"] = _describe(refined) | {"refined": refined is not given}
-    elif "gyro" in work.files:
-        motion, output["gyro"] = motion_from_gyro(
-            work, source, image, gamma, noise_at(USUAL_LENGTH_PX), notes
-        )
-        output["motion"] = {"source": "gyro"}
-    if "gyro" not in work.files:
-        notes += [f"{name} was not used: there is no gyro log." for name in work.params.log_fields()]
-    if blind := motion is None:
-        gamma = work.params.gamma or 1.0  # Too low a guess costs a little sharpness; too high a one rings.
-        motion = estimate_motion(
-            image, gamma, noise_at(USUAL_LENGTH_PX), work.limits.max_blur_px, work.stage(0.02, 0.1)
-        )
-    assert motion is not None
-
-    pixels = source.pixels
-    if not isinstance(motion, Unchanged):
-        # A long path from a gyro misses the parallax of near things, which would ring.
-        parallax = (abs(typical_streak(motion, height, width)) - 40) / 40 if "gyro" in work.files else 0
-        doubt = bands.new_tensor(KERNEL_NOISE * (1 if blind else min(max(parallax, 0), 3)))
-        done = deblur(network, image, motion, bands.hypot(doubt), gamma, work.stage(0.1, 0.95))
-        if blind and not is_sharper(image, done.image):
-            motion = FAILED
+        outcome = deliver(work, self.source, pixels, reference)
+        used = RigidMotion() if isinstance(motion, Unchanged) else motion
+        if isinstance(used, KernelMotion) and known is None:
+            roll = [round(x, 7) for x in used.roll]
+            self.output["motion"] = {"source": "estimate", "center": list(used.center), "roll": roll}
+            levels = (used.kernel / used.kernel.max() * 65535).round().numpy().astype(np.uint16)
+            outcome.artifacts["kernel"] = artifact(work, "kernel", levels[..., None])
+        outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(self.source.pixels, used))
+        length = self._length(used)
+        outcome.output = self.output | {"noise": round(self._noise(length), 5)}
+        if isinstance(motion, Unchanged):
+            outcome.output |= {"motion": None, "unchanged": asdict(motion)}
         else:
-            pixels = keep_neutral(source, to_pixels(done.image, source.pixels))
-            notes += [f"{done.failed_tiles} tiles could not be solved, and are as they came."] * bool(
-                done.failed_tiles
-            )
-        del done
+            outcome.output |= {
+                "motion": self.output["motion"] | {"length_px": round(length, 2)},
+                "unchanged": None,
+            }
+        outcome.warnings += self.notes
+        return outcome
 
-    outcome = deliver(work, source, pixels, reference)
-    used = RigidMotion() if isinstance(motion, Unchanged) else motion
-    length = abs(typical_streak(used, height, width))
-    if isinstance(used, KernelMotion) and blind:
-        output["motion"] = {
-            "source": "estimate",
-            "center": list(used.center),
-            "roll": [round(x, 7) for x in used.roll],
-        }
-        outcome.artifacts["kernel"] = artifact(
-            work,
-            "kernel",
-            (used.kernel / used.kernel.max() * 65535).round().numpy().astype(np.uint16)[..., None],
+    def _as_given(self) -> Motion | None:
+        self.notes += [
+            f"{name} was not used: there is no gyro log." for name in self.work.params.log_fields()
+        ]
+        height, width, _ = self.source.pixels.shape
+        motion = given = _given_motion(self.work, width, height)
+        if motion is None:
+            return None
+        if self.work.params.refine:
+            motion = refine(self.image, motion, self.gamma, self._noise(self._length(motion)))
+        self.output["motion"] = _describe(motion) | {"refined": motion is not given}
+        return motion
+
+    def _from_gyro(self) -> Motion | Unchanged | None:
+        motion, self.output["gyro"] = motion_from_gyro(
+            self.work, self.source, self.image, self.gamma, self._noise(USUAL_LENGTH_PX), self.notes
         )
-    outcome.artifacts["motion"] = artifact(work, "motion", draw_motion(source.pixels, used))
-    outcome.output = output | {
-        "motion": None
-        if isinstance(motion, Unchanged)
-        else output["motion"] | {"length_px": round(length, 2)},
-        "noise": round(noise_at(length), 5),
-        "unchanged": asdict(motion) if isinstance(motion, Unchanged) else None,
-    }
-    outcome.warnings += notes
-    return outcome
+        self.output["motion"] = {"source": "gyro"}
+        return motion
+
+    def _estimate(self) -> Motion | Unchanged:
+        self.gamma = (
+            self.work.params.gamma or 1.0
+        )  # Too low a guess costs a little sharpness; too high rings.
+        noise, longest = self._noise(USUAL_LENGTH_PX), self.work.limits.max_blur_px
+        return estimate_motion(self.image, self.gamma, noise, longest, self.work.stage(0.02, 0.1))
+
+    def _restore(self, motion: Motion, blind: bool) -> tuple[Motion | Unchanged, np.ndarray]:
+        # A long path from a gyro misses the parallax of near things, which would ring.
+        parallax = (self._length(motion) - 40) / 40 if "gyro" in self.work.files else 0
+        doubt = self.bands.new_tensor(KERNEL_NOISE * (1 if blind else min(max(parallax, 0), 3)))
+        progress = self.work.stage(0.1, 0.95)
+        done = deblur(self.network, self.image, motion, self.bands.hypot(doubt), self.gamma, progress)
+        if blind and not is_sharper(self.image, done.image):
+            return FAILED, self.source.pixels
+        if done.failed_tiles:
+            self.notes.append(f"{done.failed_tiles} tiles could not be solved, and are as they came.")
+        return motion, keep_neutral(self.source, to_pixels(done.image, self.source.pixels))
+
+    def _length(self, motion: Motion) -> float:
+        return abs(typical_streak(motion, *self.image.shape[1:]))
+
+    def _noise(self, length: float) -> float:
+        return float(self.network.noise(self.bands[None], self.bands.new_tensor([length])))
 
 
 def warm_up(model: Model) -> None:
-    image = torch.rand(3, 32, 32, generator=torch.Generator().manual_seed(0))
-    deblur(model.network, image, RigidMotion(0.02, shift=(4, 2)), noise_bands(image).to(model.device), 2.2)
+    squares = torch.rand(1, 3, 6, 8, generator=torch.Generator().manual_seed(0))
+    image = F.avg_pool2d(F.interpolate(squares, scale_factor=8), (1, 5), stride=1)[0]
+    motion, bands = RigidMotion(shift=(5, 0)), noise_bands(image).to(model.device)
+    try_half_precision(
+        model.network.stages, model.device, lambda: deblur(model.network, image, motion, bands, 1.0).image
+    )
 
 
 def _given_motion(work: Work[DeblurParams], width: int, height: int) -> Given | None:
@@ -128,4 +145,4 @@ def _describe(motion: Given) -> dict[str, Any]:
     }
 
 
-RUNNER = Runner(run, warm_up)
+RUNNER = Runner(lambda work: Deblurring(work).run(), warm_up)

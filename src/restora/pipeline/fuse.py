@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
+import torch
 
 from restora.errors import InputError
 from restora.limits import Limits
@@ -16,10 +18,12 @@ from restora.pipeline.work import Outcome, Runner, Work
 from restora.restore.fuse.blend import blend
 from restora.restore.fuse.chart import draw_decision
 from restora.restore.fuse.placed import PlacedFrames
-from restora.restore.fuse.placement import OddFrameError, place
+from restora.restore.fuse.placement import OddFrameError, Placement, place
 from restora.restore.fuse.quality import fusion_metrics
 from restora.restore.fuse.survey import survey
 from restora.restore.models import Model
+from restora.restore.pixels import to_planes
+from restora.restore.precision import try_half_precision
 from restora.tasks.fuse import FuseParams
 
 GHOSTS_PX = 2.0
@@ -88,11 +92,16 @@ def run(work: Work[FuseParams]) -> Outcome:
 
 
 def warm_up(model: Model) -> None:
-    pair = [np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)] * 2
+    sharp = np.random.default_rng(0).integers(60, 200, (64, 64, 3), np.uint8)
+    soft = cv2.GaussianBlur(sharp, (0, 0), 1.5)
+    pair = [np.vstack([top[:32], bottom[32:]]) for top, bottom in ((sharp, soft), (soft, sharp))]
     stack = survey(pair, io.BytesIO(), lambda share: None)
-    frames = PlacedFrames(pair, place(stack, True, True, lambda share: None), stack)
-    for _ in range(2):  # TorchScript optimises a graph over its first three runs.
-        blend(model.network, frames, model.device, lambda share: None)
+    frames = PlacedFrames(pair, [Placement(None, np.ones((3, 2)), 0)] * 2, stack)
+
+    def trial() -> torch.Tensor:
+        return to_planes(blend(model.network, frames, model.device, lambda share: None).pixels)
+
+    try_half_precision(model.network, model.device, trial)
 
 
 RUNNER = Runner(run, warm_up)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
+from restora.restore.deblur.kernels import rasterise
 from restora.restore.deblur.motion import Motion, centroids, grid
-from restora.restore.deblur.operator import rasterise
 
 LONG_SIDE = 960
 CELL = 120

@@ -7,21 +7,28 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+# Orthonormal rows: luma, and two axes of chroma.
+OPPONENT = (
+    (3**-0.5, 3**-0.5, 3**-0.5),
+    (2**-0.5, 0.0, -(2**-0.5)),
+    (6**-0.5, -2 * 6**-0.5, 6**-0.5),
+)
+
 
 class Blur(Protocol):
-    """A linear blur of (B, 3, H, W) images that wraps round their edges."""
+    """A linear blur of (B, C, H, W) images that wraps round their edges."""
 
     def forward(self, sharp: Tensor) -> Tensor: ...
 
     def adjoint(self, blurred: Tensor) -> Tensor: ...
 
-    def wiener(self, stiffness: Tensor, trust: Tensor) -> Callable[[Tensor], Tensor]:
+    def wiener(self, stiffness: Tensor, log_trust: Tensor) -> Callable[[Tensor], Tensor]:
         """An approximate inverse of ``adjoint(forward(x))`` plus the penalty of `data_step`."""
 
 
 @dataclass(frozen=True)
 class Effort:
-    """Conjugate-gradient rounds: at least `least`, then on to `tolerance` or `most`."""
+    """Conjugate-gradient rounds: `most`, or from `least` on, as many as reach `tolerance`."""
 
     least: int
     most: int
@@ -29,25 +36,48 @@ class Effort:
 
 
 def data_step(
-    blur: Blur, residual: Tensor, weight: Tensor, stiffness: Tensor, trust: Tensor, effort: Effort
+    blur: Blur,
+    residual: Tensor,
+    weight: Tensor,
+    stiffness: Tensor,
+    log_trust: Tensor,
+    efforts: tuple[Effort, Effort],
 ) -> tuple[Tensor, Tensor]:
     """Minimise ``weight * (residual - blur(step))**2`` plus a penalty on the step and its gradient.
 
-    The first round is a Wiener solve of the residual. Later rounds correct what a Wiener filter
-    cannot know: the frame's edge, clipped pixels, `trust`, and a kernel that changes from place to
-    place. Each round lowers the cost, so the step cannot diverge.
+    Luma and chroma are solved apart, with `efforts` in that order: the detail is in the luma.
 
     Args:
         residual: (B, 3, H, W), the photo less the blurred estimate, in linear light.
-        weight: (B, 3, H, W), from 1 where the photo measured the light to 0 where it did not.
+        weight: (B, 1, H, W), from 1 where the photo measured the light to 0 where it did not.
         stiffness: (B, 4), the penalty on luma, its gradient, chroma and its gradient.
-        trust: (B, 1, H, W), a factor on the penalty: high where the estimate is already right.
+        log_trust: (B, 1, H, W), the log of a factor on the penalty: high where the estimate is already right.
 
     Returns:
-        The step and the residual that is left, both (B, 3, H, W).
+        The step and the part of the residual that it explains, both (B, 3, H, W).
     """
-    penalty = _penalty(stiffness, trust)
-    wiener = blur.wiener(stiffness.detach(), trust.detach())
+    axes = residual.new_tensor(OPPONENT)
+    parts = zip(mixed(axes, residual).split([1, 2], 1), stiffness.split(2, 1), efforts, strict=True)
+    solved = [_solve(blur, part, weight, firmness, log_trust, effort) for part, firmness, effort in parts]
+    step, explained = (mixed(axes.T, torch.cat(pair, 1)) for pair in zip(*solved, strict=True))
+    return step, explained
+
+
+def mixed(matrix: Tensor, image: Tensor) -> Tensor:
+    """`matrix`, (D, C), applied to the channels of each pixel of `image`, (B, C, H, W)."""
+    return (matrix @ image.flatten(2)).unflatten(2, image.shape[2:])
+
+
+def _solve(
+    blur: Blur, residual: Tensor, weight: Tensor, stiffness: Tensor, log_trust: Tensor, effort: Effort
+) -> tuple[Tensor, Tensor]:
+    """The first round is a Wiener solve of the residual.
+
+    Later rounds correct what a Wiener filter cannot know: the frame's edge, clipped pixels, the trust,
+    and a kernel that changes from place to place. Each lowers the cost, so the step cannot diverge.
+    """
+    penalty = _penalty(stiffness, log_trust.exp())
+    wiener = blur.wiener(stiffness.detach(), log_trust.detach())
 
     @torch.no_grad()
     def minimise(gradient: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,40 +107,34 @@ def data_step(
         imbalance = blur.adjoint(weight * (residual - explained)) - penalty(step)
         imbalance.register_hook(lambda pull: minimise(pull.contiguous())[0])
         step = step + (imbalance - imbalance.detach())
-    return step, residual.detach() - explained
+    return step, explained
 
 
-def wiener_gains(power: Tensor, stiffness: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
-    """Gains for `apply_gains`, from a kernel's power spectrum, (B, 1, H, W // 2 + 1), W even.
+def wiener_gain(power: Tensor, stiffness: Tensor, log_trust: Tensor) -> Tensor:
+    """The filter for a kernel's power spectrum, (B, 1, H, W).
 
-    A filter is the same everywhere, so it takes the geometric mean of `trust`, (B, 1, H, W).
+    A filter is the same everywhere, so it takes the mean of `log_trust`, (B, 1, h, w).
     """
-    stiffness = stiffness * trust.log().mean((2, 3)).exp()
-    fy = torch.fft.fftfreq(power.shape[-2], device=power.device)[:, None]
-    fx = torch.fft.rfftfreq(2 * power.shape[-1] - 2, device=power.device)
-    roughness = 4 * (torch.sin(torch.pi * fy).square() + torch.sin(torch.pi * fx).square())
-    luma, luma_gradient, chroma, chroma_gradient = stiffness.T[..., None, None, None]
-    chroma_gain = 1 / (power + chroma + chroma_gradient * roughness)
-    grey_gain = (1 / (power + luma + luma_gradient * roughness) - chroma_gain) / 3
-    return torch.stack([chroma_gain] * 2, -1), torch.stack([grey_gain] * 2, -1)  # Real, imaginary.
-
-
-def apply_gains(image: Tensor, gains: tuple[Tensor, Tensor]) -> Tensor:
-    spectrum = torch.view_as_real(torch.fft.rfft2(image))
-    filtered = (gains[0] * spectrum).addcmul_(gains[1], spectrum.sum(1, keepdim=True))
-    return torch.fft.irfft2(torch.view_as_complex(filtered))
+    value, slope = (stiffness * log_trust.mean((2, 3)).exp()).T[..., None, None, None]
+    down, across = (
+        4 * torch.sin(torch.pi * torch.fft.fftfreq(side, device=power.device)).square()
+        for side in power.shape[2:]
+    )
+    return power.addcmul(slope, down[:, None] + across).add_(value).reciprocal_()
 
 
 def _penalty(stiffness: Tensor, trust: Tensor) -> Callable[[Tensor], Tensor]:
-    luma, luma_gradient, chroma, chroma_gradient = stiffness.T[..., None, None, None]
-    across, down = (trust + trust.roll(-1, 3)) / 2, (trust + trust.roll(-1, 2)) / 2
-    grey, grey_gradient = (luma - chroma) / 3, (luma_gradient - chroma_gradient) / 3
+    value, slope = stiffness.T[..., None, None, None]
+    held, half = value * trust, slope / 2 * trust
+    across, down = half[..., 1:] + half[..., :-1], half[..., 1:, :] + half[..., :-1, :]
 
     def apply(step: Tensor) -> Tensor:
-        dx, dy = across * (step - step.roll(-1, 3)), down * (step - step.roll(-1, 2))
-        value, rough = trust * step, (dx + dy).sub_(dx.roll(1, 3)).sub_(dy.roll(1, 2))
-        shared = grey * value.sum(1, keepdim=True) + grey_gradient * rough.sum(1, keepdim=True)
-        return (chroma * value).addcmul_(chroma_gradient, rough).add_(shared)
+        total, dx, dy = held * step, across * step.diff(dim=3), down * step.diff(dim=2)
+        total[..., 1:].add_(dx)
+        total[..., :-1].sub_(dx)
+        total[..., 1:, :].add_(dy)
+        total[..., :-1, :].sub_(dy)
+        return total
 
     return apply
 

@@ -1,38 +1,62 @@
-"""Equal windows on an image that wraps round."""
+"""A grid of equal, overlapping windows on an image that is black beyond its edges."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-CACHE_PIXELS = 40_000  # A CPU is about twice as fast on pieces that stay in its cache.
+CACHE_PIXELS = 100_000  # A CPU is faster on pieces that stay in its cache.
+
+
+@dataclass(frozen=True)
+class Axis:
+    side: int  # The image's.
+    first: int  # Where the first window starts.
+    step: int
+    count: int
+    size: int
+
+    @property
+    def padding(self) -> list[int]:
+        return [-self.first, self.first + (self.count - 1) * self.step + self.size - self.side]
+
+    def starts(self, device: torch.device) -> Tensor:
+        return self.first + self.step * torch.arange(self.count, device=device)
 
 
 class Patches:
-    """A grid of windows of `size` on (1, C, H, W) images of `shape`, handled in `groups`."""
+    """Windows on (1, C, H, W) images, as (rows, columns, C, h, w). `groups` are slices of the rows."""
 
-    def __init__(self, tops: Tensor, lefts: Tensor, size: tuple[int, int], shape: tuple[int, int]) -> None:
-        rows = (tops[:, None] + torch.arange(size[0], device=tops.device)) % shape[0]
-        columns = (lefts[:, None] + torch.arange(size[1], device=tops.device)) % shape[1]
-        self.index = (rows[:, None, :, None] * shape[1] + columns[None, :, None, :]).flatten(0, 1)
-        self.size, count = size, len(self.index)
-        step = max(CACHE_PIXELS // (size[0] * size[1]), 1) if tops.device.type == "cpu" else count
-        self.groups = [slice(start, start + step) for start in range(0, count, step)]
+    def __init__(self, down: Axis, across: Axis, device: torch.device) -> None:
+        self.down, self.across, self.size = down, across, (down.size, across.size)
+        fitting = max(CACHE_PIXELS // (across.count * math.prod(self.size)), 1)
+        step = fitting if device.type == "cpu" else down.count
+        self.groups = [slice(start, start + step) for start in range(0, down.count, step)]
 
-    def cut(self, image: Tensor, group: slice) -> Tensor:
-        """The group's windows, (N, C, h, w)."""
-        planes, index = image[0].flatten(1), self.index[group]
-        return (
-            planes.expand(len(index), -1, -1)
-            .gather(2, _per_plane(index, len(planes)))
-            .unflatten(2, self.size)
-        )
+    def cut(self, image: Tensor) -> Tensor:
+        return self._windows(F.pad(image, self.across.padding + self.down.padding))
 
-    def add_to(self, image: Tensor, patches: Tensor, group: slice) -> None:
-        """The adjoint of `cut`: add windows into a contiguous `image`."""
-        planes = image[0].flatten(1)
-        planes.scatter_add_(
-            1, self.index[group].view(1, -1).expand(len(planes), -1), patches.transpose(0, 1).flatten(1)
-        )
+    def canvas(self, like: Tensor) -> Tensor:
+        """For `add_to`, and then `trimmed`: together, they are the adjoint of `cut`."""
+        sides = (axis.side + sum(axis.padding) for axis in (self.down, self.across))
+        return like.new_zeros(*like.shape[:2], *sides)
 
+    def add_to(self, canvas: Tensor, patches: Tensor, group: slice) -> None:
+        windows = self._windows(canvas)[group]
+        tall, wide = (math.ceil(axis.size / axis.step) for axis in (self.down, self.across))
+        for row, column in product(range(min(tall, len(windows))), range(min(wide, self.across.count))):
+            apart = slice(row, None, tall), slice(column, None, wide)  # These do not overlap.
+            windows[apart].add_(patches[apart])
 
-def _per_plane(index: Tensor, planes: int) -> Tensor:
-    return index.flatten(1)[:, None].expand(-1, planes, -1)
+    def trimmed(self, canvas: Tensor) -> Tensor:
+        padding = self.across.padding + self.down.padding
+        if min(padding) < 0:
+            return F.pad(canvas, [-side for side in padding])
+        return canvas.narrow(3, padding[0], self.across.side).narrow(2, padding[2], self.down.side)
+
+    def _windows(self, canvas: Tensor) -> Tensor:
+        rows = canvas[0].unfold(1, self.down.size, self.down.step)
+        return rows.unfold(2, self.across.size, self.across.step).permute(1, 2, 0, 3, 4)

@@ -18,6 +18,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.restore.deblur.kernels import rasterise
 from restora.restore.deblur.motion import (
     SCALE_ERROR,
     SHIFT_ERROR,
@@ -28,7 +29,6 @@ from restora.restore.deblur.motion import (
     frame_grid,
     grid,
 )
-from restora.restore.deblur.operator import rasterise
 from restora.restore.deblur.solver import streak_channels, streak_length
 
 M = TypeVar("M", bound=Correctable)

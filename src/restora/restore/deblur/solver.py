@@ -1,6 +1,6 @@
 """The unrolled solver: data steps and network stages in turn. Training and serving both run this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from restora.restore.deblur.data_step import Blur, Effort, data_step
+from restora.restore.deblur.data_step import Blur, Effort, data_step, mixed
+from restora.restore.precision import precision_of
 
 TOE = 5e-4  # Light below this counts as black: the gamma curve's slope is endless at 0.
+# The network works in luma and two chroma axes: unlike red, green and blue, they do not move together.
+OPPONENT = ((0.5, 0.5, 0.5), (1.0, 0.0, -1.0), (1.0, -2.0, 1.0))
+CORRECTION = ((0.4, 0.4, 0.4), (0.4, 0.0, -0.8), (0.4, -0.4, 0.4))
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,10 @@ class Observation:
     gamma: Tensor  # (B,)
 
 
-def solve(network: Any, seen: Observation, effort: Effort) -> Iterator[Tensor]:
+def solve(network: Any, seen: Observation, efforts: Sequence[tuple[Effort, Effort]]) -> Iterator[Tensor]:
     """Yield each stage's estimate, (B, 3, H, W). Values pass 1 where the scene outshone the sensor.
 
-    `network` is a `DeblurNetwork` or its TorchScript form.
+    `network` is a `DeblurNetwork` or its TorchScript form. `efforts` are each stage's, for `data_step`.
     """
     noise = network.noise(seen.bands, seen.length).detach()
     stiffness = network.stiffness(noise, seen.bands, seen.length, seen.gamma)
@@ -38,40 +42,48 @@ def solve(network: Any, seen: Observation, effort: Effort) -> Iterator[Tensor]:
     scale = 0.4 * noise.sqrt()  # Errors of about this size keep the network's inputs near 1.
 
     light = _power(seen.image + 1e-6, gamma)
-    clipped = ((seen.image - 0.96) / 0.025).clamp(0, 1)
-    weight = measured = seen.inside * (1 - 0.97 * clipped)
-    any_clipped = clipped.mean(1, keepdim=True)
-    per_noise = seen.inside / (gamma * _power(seen.image + 0.05, gamma - 1) * noise)
+    clipped = ((seen.image - 0.96) / 0.025).clamp_(0, 1)
+    shares, any_clipped = 1 - 0.97 * clipped, _grey(clipped)
+    weight = measured = seen.inside * shares.amax(1, keepdim=True)
+    shares /= shares.amax(1, keepdim=True)  # A channel that alone is clipped stays as it is.
+    per_noise = _power(seen.image + 0.05, 1 - gamma).mul_(seen.inside / (gamma * noise))
     constants = torch.cat([torch.log(noise / 0.01) / 2, gamma - 1.6], 1).expand(
         -1, -1, *seen.streak.shape[2:]
     )
-    frame = F.avg_pool2d(torch.cat([2 * seen.image.mean(1, keepdim=True) - 1, 1 - seen.inside], 1), 2)
-    context = torch.cat([seen.streak, constants, frame], 1)
+    context = [seen.streak, constants, 2 * _halved(_grey(seen.image)) - 1, 1 - _halved(seen.inside)]
+    to_opponent, from_opponent = (
+        light.new_tensor(OPPONENT) / scale[:, 0],
+        light.new_tensor(CORRECTION) * scale[:, 0],
+    )
+    kind = precision_of(network.stages)
 
-    estimate, memory = seen.start, seen.image.new_zeros(1)
-    trust = torch.exp(-2 * torch.maximum(any_clipped, 1 - seen.inside))
+    estimate, memory = seen.start, light.new_zeros(1, dtype=kind)
+    log_trust = -2 * torch.maximum(any_clipped, 1 - seen.inside)
     for stage in range(stiffness.shape[1]):
         current = _power(estimate.clamp(min=0) + 1e-6, gamma)
         residual = light - seen.blur.forward(current)
-        residual = residual - clipped * residual.clamp(max=0)  # A clipped pixel only says "at least".
-        step, left = data_step(seen.blur, residual, weight, stiffness[:, stage], trust, effort)
-        step = _encode(current + step, gamma) - _encode(current, gamma)
+        residual = residual.addcmul(clipped, residual.clamp(max=0), value=-1)  # Clipped only says "at least".
+        step, explained = data_step(
+            seen.blur, shares * residual, weight, stiffness[:, stage], log_trust, efforts[stage]
+        )
+        step = _encode(current + step, gamma) - _power(current + TOE, 1 / gamma)
         proposal = estimate + step
 
-        misfit = (left * per_noise).mean(1, keepdim=True)
+        misfit = _grey(explained.sub_(residual.detach()).mul_(per_noise)).neg_()
         detail = [
-            *_opponent(_high_pass(proposal) / scale),
-            *_opponent(step / scale),
+            mixed(to_opponent, _high_pass(proposal)),
+            mixed(to_opponent, step),
             _squash(misfit),
             any_clipped,
         ]
-        levels = F.avg_pool2d(torch.cat([2 * proposal.mean(1, keepdim=True) - 1, trust.log() / 2], 1), 2)
-        maps, memory = network(stage, _channels_last(detail), _channels_last([context, levels]), memory)
+        levels = [2 * _halved(_grey(proposal)) - 1, _halved(log_trust) / 2]
+        maps, memory = network(
+            stage, _channels_last(detail, kind), _channels_last(context + levels, kind), memory
+        )
 
-        luma, warm, magenta, gate, sureness, doubt = maps.split(1, 1)
-        correction = torch.cat([luma + warm + magenta, luma - 2 * magenta, luma - warm + magenta], 1)
-        estimate = proposal.addcmul(step, torch.tanh(gate)).addcmul(0.4 * scale, correction)
-        trust = torch.exp(2.5 * torch.tanh(sureness))
+        correction, gate, sureness, doubt = maps.float().split([3, 1, 1, 1], 1)
+        estimate = proposal.addcmul(step, torch.tanh(gate)).add_(mixed(from_opponent, correction))
+        log_trust = 2.5 * torch.tanh(sureness)
         weight = measured * 1.12 * torch.sigmoid(2 - 2 * doubt)  # Low for outliers; 1 with no doubt.
         yield estimate
 
@@ -93,33 +105,36 @@ def streak_length(streak: Tensor) -> Tensor:
 
 
 def _power(base: Tensor, exponent: Tensor) -> Tensor:
-    return torch.exp(exponent * torch.log(base))  # Several times faster than a tensor `pow`.
+    return base.log().mul_(exponent).exp_()  # Several times faster than a tensor `pow`.
 
 
 def _encode(light: Tensor, gamma: Tensor) -> Tensor:
     """The gamma curve, carried on as a straight line below black."""
-    return _power(light.clamp(min=0) + TOE, 1 / gamma) + light.clamp(max=0) * (
-        TOE ** (1 / gamma - 1) / gamma
-    ).clamp(max=4)
+    slope = (TOE ** (1 / gamma - 1) / gamma).clamp(max=4)
+    return _power(light.clamp(min=0) + TOE, 1 / gamma).addcmul(light.clamp(max=0), slope)
 
 
 def _high_pass(image: Tensor) -> Tensor:
-    total = image
-    for shift, axis in ((1, 2), (-2, 2), (1, 3), (-2, 3)):
-        total = total + total.roll(shift, axis)
+    """`image` less its mean over 4 by 4 pixels."""
+    total = F.pad(image, [1, 2, 1, 2], mode="circular")
+    for gap in (1, 2):
+        total = total[..., gap:, :] + total[..., :-gap, :]
+        total = total[..., gap:] + total[..., :-gap]
     return image.sub(total, alpha=1 / 16)
 
 
-def _opponent(image: Tensor) -> list[Tensor]:
-    """Luma and two chroma axes: unlike red, green and blue, they do not move together."""
-    red, green, blue = image.split(1, 1)
-    outer = red + blue
-    return [(outer + green) / 2, red - blue, outer.sub(green, alpha=2)]
+def _grey(image: Tensor) -> Tensor:
+    return mixed(image.new_full((1, 3), 1 / 3), image)
+
+
+def _halved(image: Tensor) -> Tensor:
+    rows = image[..., ::2, :] + image[..., 1::2, :]  # Several times faster than `avg_pool2d`.
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def _squash(x: Tensor) -> Tensor:
     return x * torch.rsqrt(1 + x.square() / 25)
 
 
-def _channels_last(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts, 1).contiguous(memory_format=torch.channels_last)
+def _channels_last(parts: list[Tensor], kind: torch.dtype) -> Tensor:
+    return torch.cat([part.to(kind) for part in parts], 1).contiguous(memory_format=torch.channels_last)

@@ -1,9 +1,9 @@
 """The fused picture: a softmax over the stack, taken one frame at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from torch.nn import functional as F
 
 from restora.restore.fuse.cues import ENERGIES, LEVELS, STRIDE, cues_of, features_of, smoothed
 from restora.restore.fuse.placed import PlacedFrames
+from restora.restore.fuse.survey import is_small
+from restora.restore.parallel import side_by_side
+from restora.restore.precision import precision_of
 from restora.restore.tiling import TILE_SHARE
 
 TILE = 2048  # At most, a side: the cues and the network's layers are many times a tile's size.
@@ -21,6 +24,7 @@ HALO = 4 * STRIDE
 REFINEMENTS, DECISIVENESS = 4, 2.0
 UNCOVERED = 600.0  # Taken from the score where a frame is not: more than any two scores differ.
 
+T = TypeVar("T")
 Summary = list[tuple[Tensor, Tensor]]  # At each level, the stack's highest and mean cues.
 Box = tuple[slice, slice]
 
@@ -45,17 +49,13 @@ def blend(
         for x in shapes
     ]
 
-    def summarise(index: int) -> None:
+    def cues_by_tile(index: int) -> Iterator[tuple[Box, list[Tensor]]]:
         grey, coverage = frames.grey(index)
         for core, outer in _tiles(*stack.shape):
             cues = _cues(torch.from_numpy(grey[outer]).to(device), coverage, outer, stack.peak, network.rpca)
-            for level, (own, wholes) in enumerate(zip(cues, summary, strict=True), 1):
-                own = _part(own, _within(core, outer), level)
-                highest, mean = (_part(whole, core, level) for whole in wholes)
-                highest.copy_(torch.maximum(highest, own))
-                mean.add_(own, alpha=1 / len(frames))
+            yield core, [_part(own, _within(core, outer), level) for level, own in enumerate(cues, 1)]
 
-    def add(index: int) -> None:
+    def scores_by_tile(index: int) -> Iterator[tuple[Box, Tensor, list[Tensor]]]:
         arrays, coverage = frames.planes(index)
         for core, outer in _tiles(*stack.shape):
             planes = [torch.from_numpy(plane[outer]).to(device) for plane in arrays]
@@ -66,11 +66,25 @@ def blend(
                 score.sub_(
                     (1 - torch.from_numpy(coverage[core]).to(device)).square_().square_(), alpha=UNCOVERED
                 )
-            softmax.add(index, core, score, [plane[inner] for plane in planes])
+            yield core, score, [plane[inner] for plane in planes]
 
-    for step, (stage, index) in enumerate(product((summarise, add), range(len(frames)))):
-        stage(index)
-        progress(np.interp(step + 1, [0, len(frames), 2 * len(frames)], [0, 0.3, 1]).item())
+    def by_frame(tiles_of: Callable[[int], Iterable[T]]) -> Iterator[Iterable[T]]:
+        if device.type == "cpu" and is_small(stack.shape):
+            return side_by_side(lambda index: list(tiles_of(index)), range(len(frames)))
+        return map(tiles_of, range(len(frames)))
+
+    for index, cued in enumerate(by_frame(cues_by_tile)):
+        for core, cues in cued:
+            for level, (own, wholes) in enumerate(zip(cues, summary, strict=True), 1):
+                highest, mean = (_part(whole, core, level) for whole in wholes)
+                highest.copy_(torch.maximum(highest, own))
+                mean.add_(own, alpha=1 / len(frames))
+        progress(0.3 * (index + 1) / len(frames))
+    for index, scored in enumerate(by_frame(scores_by_tile)):
+        for tile in scored:
+            softmax.add(index, *tile)
+            del tile  # Else it would keep this frame in memory beside the next.
+        progress(0.3 + 0.7 * (index + 1) / len(frames))
     summary.clear()
     return softmax.result()
 
@@ -144,9 +158,8 @@ def _cues(grey: Tensor, coverage: np.ndarray | None, box: Box, peak: float, rpca
 
 def _scores(network: Any, cues: list[Tensor], summary: Summary, box: Box) -> Tensor:
     levels = enumerate(zip(cues, summary, strict=True), 1)
-    scores = network(
-        [features_of(own, *(_part(x, box, level) for x in wholes)) for level, (own, wholes) in levels]
-    )
+    features = (features_of(own, *(_part(x, box, level) for x in wholes)) for level, (own, wholes) in levels)
+    scores = network([x.to(precision_of(network)) for x in features]).float()
     if not scores.sum().isfinite():
         raise FloatingPointError("The network gave no finite result.")
     for _ in range(REFINEMENTS):

@@ -101,10 +101,10 @@ def mix(planes: list[np.ndarray], shares: tuple[float, ...]) -> np.ndarray:
 
 def _doubled(plane: np.ndarray) -> np.ndarray:
     """Twice the size, with pixel (x, y) at (2x, 2y)."""
-    halfway, same, before = HALFWAY / HALFWAY.sum(), np.ones(1), len(HALFWAY) // 2 - 1
+    halfway, before = (HALFWAY / HALFWAY.sum()).astype(np.float32), len(HALFWAY) // 2 - 1
     height, width = plane.shape
-    wide = cv2.merge([plane, cv2.sepFilter2D(plane, -1, halfway, same, anchor=(before, 0))]).reshape(
-        height, -1
-    )
-    between = cv2.sepFilter2D(wide, -1, same, halfway, anchor=(0, before))
-    return np.hstack([wide, between]).reshape(2 * height, 2 * width)
+    doubled = np.empty((2 * height, 2 * width), np.float32)
+    between = cv2.filter2D(plane, -1, halfway[None], anchor=(before, 0))
+    cv2.merge([plane, between], doubled[::2].reshape(height, width, 2))
+    doubled[1::2] = cv2.filter2D(doubled[::2], -1, halfway[:, None], anchor=(0, before))
+    return doubled

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 
 from restora.restore.fuse.register import reach, register
 from restora.restore.fuse.survey import Survey
+from restora.restore.parallel import side_by_side
 
 SAME_SCENE = 0.55  # The least likeness of neighbours in focus.
 STILL_PX = 0.12
@@ -38,9 +39,9 @@ def place(
     alike, broken = np.zeros((count, count), bool), []
     to_frame = _enlargement(stack.factor)
     to_thumbnail = np.linalg.inv(_enlargement(stack.shape[1] // stack.thumbnails[0].shape[1])) @ to_frame
-    for done, index in enumerate(order[1:], 1):
+    links = side_by_side(lambda x: register(stack.proxy(parents[x]), stack.proxy(x), stack.clean), order[1:])
+    for done, (index, link) in enumerate(zip(order[1:], links, strict=True), 1):
         parent = parents[index]
-        link = register(stack.proxy(parent), stack.proxy(index), stack.clean)
         alike[parent, index] = link.likeness >= SAME_SCENE
         if not alike[parent, index]:
             broken.append((int(index), int(parent)))

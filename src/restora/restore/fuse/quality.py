@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from restora.restore.fuse.placed import LUMA, PlacedFrames, mix
+from restora.restore.fuse.survey import is_small
+from restora.restore.parallel import side_by_side
 
 ROWS = 64  # At a time, so that they stay in the cache.
 
@@ -22,8 +24,8 @@ def fusion_metrics(
     white = np.float32(np.iinfo(fused.dtype).max)
     result = _bytes(mix([fused[..., channel] / white for channel in range(frames.stack.colours)], LUMA))
     result_strength, result_angle = _edges(result)
-    kept = whole = information = 0.0
-    for index in range(len(frames)):
+
+    def sums_of(index: int) -> tuple[float, float, float]:
         grey, coverage = frames.grey(index, LUMA)
         source = _bytes(grey)
         covered = None if coverage is None else (coverage > 0).view(np.uint8)
@@ -31,11 +33,18 @@ def fusion_metrics(
         if covered is not None:
             strengths *= torch.from_numpy(covered)
         parts = (x.split(ROWS) for x in (strengths, angles, result_strength, result_angle))
-        kept += sum(_kept(*strip) for strip in zip(*parts, strict=True))
-        whole += float(strengths.sum())
         joint = cv2.calcHist([source, result], [0, 1], covered, [256, 256], [0, 256, 0, 256])
-        information += _entropy(joint.sum(0)) + _entropy(joint.sum(1)) - _entropy(joint)
-        progress((index + 1) / len(frames))
+        return (
+            sum(_kept(*strip) for strip in zip(*parts, strict=True)),
+            float(strengths.sum()),
+            _entropy(joint.sum(0)) + _entropy(joint.sum(1)) - _entropy(joint),
+        )
+
+    sums = []
+    for found in side_by_side(sums_of, range(len(frames)), is_small(frames.stack.shape)):
+        sums.append(found)
+        progress(len(sums) / len(frames))
+    kept, whole, information = map(sum, zip(*sums, strict=True))
     entropy = _entropy(cv2.calcHist([result], [0], None, [256], [0, 256]))
     return {"qabf": kept / whole if whole else 1.0, "mi": information, "entropy": entropy}
 

@@ -1,14 +1,18 @@
 """One look at every frame of a stack, keeping the little that alignment and exposure matching need."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Lock
 from typing import IO
 
 import cv2
 import numpy as np
 
+from restora.restore.parallel import side_by_side
+
 PROXY_SIDE = 1400  # At most. Alignment on it is good to a twentieth of its pixel.
 THUMBNAIL_SIDE = 128
+SMALL_PIXELS = 26_000_000
 SPOT = cv2.getStructuringElement(cv2.MORPH_RECT, (21, 21))  # Dust is smaller than this in a proxy.
 
 
@@ -24,11 +28,31 @@ class Survey:
     clean: np.ndarray  # Of a proxy's shape: 0 on dust, else 1.
     factor: int  # Frame pixels to a proxy pixel.
     spool: IO[bytes]
+    reading: Lock = field(default_factory=Lock)
 
     def proxy(self, index: int) -> np.ndarray:
         """A frame in grey, reduced by `factor` and free of hot pixels."""
-        self.spool.seek(index * 4 * self.clean.size)
-        return np.frombuffer(self.spool.read(4 * self.clean.size), np.float32).reshape(self.clean.shape)
+        with self.reading:
+            self.spool.seek(index * 4 * self.clean.size)
+            return np.frombuffer(self.spool.read(4 * self.clean.size), np.float32).reshape(self.clean.shape)
+
+
+@dataclass(frozen=True)
+class Look:
+    """One frame's part in a `Survey`."""
+
+    shape: tuple[int, int]
+    kind: tuple[int, bool, np.dtype]  # Its colours, whether it has alpha, and its depth.
+    factor: int
+    proxy: np.ndarray
+    thumbnail: np.ndarray
+    sharpness: np.ndarray
+    spots: np.ndarray  # The share by which each of the proxy's pixels is darker than those round it.
+
+
+def is_small(shape: tuple[int, int]) -> bool:
+    """Whether several frames of this size may be in memory as floats."""
+    return shape[0] * shape[1] <= SMALL_PIXELS
 
 
 def split_alpha(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -47,31 +71,14 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
     faintest: np.ndarray
     total: np.ndarray
     faintest, total = np.full(1, np.inf, np.float32), np.zeros(1, np.float32)
-    for index, frame in enumerate(frames):
-        colours, alpha = split_alpha(frame)
-        height, width = shape = colours.shape[:2]
-        white, factor = np.float32(np.iinfo(frame.dtype).max), -(-max(shape) // PROXY_SIDE)
-        factor = min(factor, *shape)
-        kinds.append((colours.shape[2], alpha is not None, frame.dtype))
-
-        grey = cv2.medianBlur(_grey_of(colours), 3)[: height - height % factor, : width - width % factor]
-        proxy = _reduce(grey.astype(np.float32), factor) / white
-        spool.write(proxy.tobytes())
-        peak = max(peak, float(np.quantile(proxy[::3, ::3], 0.999)))
-        energy = cv2.resize(np.square(cv2.Laplacian(proxy, -1)), (16, 16), interpolation=cv2.INTER_AREA)
-        sharpness.append(np.log(energy.ravel() / (proxy.mean() ** 2 + 1e-8) + 1e-6))
-        spots = cv2.morphologyEx(cv2.GaussianBlur(proxy, (0, 0), 1), cv2.MORPH_BLACKHAT, SPOT)
-        spots = spots / (cv2.blur(proxy, (21, 21)) + np.float32(1e-3))
-        faintest, total = np.minimum(faintest, spots), total + spots
-
-        step = max(max(shape) // THUMBNAIL_SIDE, 1)
-        thumbnail = np.atleast_3d(
-            _reduce(colours.astype(np.uint16) * np.uint16(65535 / white), min(step, *shape))
-        ) / np.float32(65535)
-        if alpha is not None:
-            thumbnail[_reduce((alpha == 0).astype(np.float32), min(step, *shape)) > 0] = np.nan
-        thumbnails.append(np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3))))
-        progress((index + 1) / len(frames))
+    for look in side_by_side(lambda index: _look_at(frames[index]), range(len(frames))):
+        spool.write(look.proxy.tobytes())
+        peak = max(peak, float(np.quantile(look.proxy[::3, ::3], 0.999)))
+        faintest, total = np.minimum(faintest, look.spots), total + look.spots
+        thumbnails.append(look.thumbnail)
+        sharpness.append(look.sharpness)
+        kinds.append(look.kind)
+        progress(len(kinds) / len(frames))
 
     # Dust darkens the same place by the same share in every frame; the scene blurs or moves.
     dust = np.asarray((faintest > 0.02) & (faintest > 0.55 * total / len(frames)), np.uint8)
@@ -80,7 +87,7 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
         clean[:] = 1
     channels, alphas, types = zip(*kinds, strict=True)
     return Survey(
-        (height, width),
+        look.shape,
         max(channels),
         any(alphas),
         np.result_type(*set(types)),
@@ -88,8 +95,33 @@ def survey(frames: Sequence[np.ndarray], spool: IO[bytes], progress: Callable[[f
         thumbnails,
         np.array(sharpness),
         clean,
-        factor,
+        look.factor,
         spool,
+    )
+
+
+def _look_at(frame: np.ndarray) -> Look:
+    colours, alpha = split_alpha(frame)
+    height, width = shape = colours.shape[:2]
+    white, factor = np.float32(np.iinfo(frame.dtype).max), min(-(-max(shape) // PROXY_SIDE), *shape)
+    grey = cv2.medianBlur(_grey_of(colours), 3)[: height - height % factor, : width - width % factor]
+    proxy = _reduce(grey.astype(np.float32), factor) / white
+    energy = cv2.resize(np.square(cv2.Laplacian(proxy, -1)), (16, 16), interpolation=cv2.INTER_AREA)
+    spots = cv2.morphologyEx(cv2.GaussianBlur(proxy, (0, 0), 1), cv2.MORPH_BLACKHAT, SPOT)
+
+    step = min(max(max(shape) // THUMBNAIL_SIDE, 1), *shape)
+    deep = np.multiply(colours, np.uint16(65535 / white), dtype=np.uint16)
+    thumbnail = np.atleast_3d(_reduce(deep, step)) / np.float32(65535)
+    if alpha is not None:
+        thumbnail[_reduce((alpha == 0).astype(np.float32), step) > 0] = np.nan
+    return Look(
+        (height, width),
+        (colours.shape[2], alpha is not None, frame.dtype),
+        factor,
+        proxy,
+        np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3))),
+        np.log(energy.ravel() / (proxy.mean() ** 2 + 1e-8) + 1e-6),
+        spots / (cv2.blur(proxy, (21, 21)) + np.float32(1e-3)),
     )
 
 

@@ -1,0 +1,30 @@
+"""One kernel a crop: the blur of training batches, through which gradients pass."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from restora.restore.deblur.data_step import wiener_gain
+
+
+class UniformBlur:
+    """`kernels` is (B, H, W), from `rasterise`. The blur wraps round the crop's edges; W must be even."""
+
+    def __init__(self, kernels: Tensor) -> None:
+        self.spectrum = torch.fft.rfft2(kernels)[:, None]
+        self.power = torch.fft.fft2(kernels)[:, None].abs().square()
+
+    def forward(self, sharp: Tensor) -> Tensor:
+        return _filtered(sharp, self.spectrum)
+
+    def adjoint(self, blurred: Tensor) -> Tensor:
+        return _filtered(blurred, self.spectrum.conj())
+
+    def wiener(self, stiffness: Tensor, log_trust: Tensor) -> Callable[[Tensor], Tensor]:
+        gain = wiener_gain(self.power, stiffness, log_trust)[..., : self.spectrum.shape[3]]
+        return lambda image: _filtered(image, gain)
+
+
+def _filtered(image: Tensor, gain: Tensor) -> Tensor:
+    return torch.fft.irfft2(torch.fft.rfft2(image) * gain)
