@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from skimage.restoration import richardson_lucy
 
-from restora.restore.deblur.motion import RigidMotion
 from restora.restore.deblur.kernels import rasterise
+from restora.restore.deblur.motion import RigidMotion
 from restora.tasks.deblur import MotionSpec
 from training.deblur.cases import to_bytes
 

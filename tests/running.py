@@ -1,14 +1,19 @@
 """Real processes for tests to talk to, all on loopback."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
+import boto3
 import httpx
 import psutil
+import pytest
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
 from redis import Redis, RedisError
 
 from restora.cli.broker import server_binary
@@ -24,7 +29,7 @@ def free_port():
 def eventually(condition, patience_s=120):
     deadline = time.monotonic() + patience_s
     while time.monotonic() < deadline:
-        with suppress(httpx.TransportError, RedisError):
+        with suppress(httpx.TransportError, RedisError, BotoCoreError, ClientError):
             if found := condition():
                 return found
         time.sleep(0.05)
@@ -33,6 +38,7 @@ def eventually(condition, patience_s=120):
 
 def clean_environment(**settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("RESTORA_")}
+    inherited["AWS_EC2_METADATA_DISABLED"] = "true"
     return inherited | {f"RESTORA_{name.upper()}": str(value) for name, value in settings.items()}
 
 
@@ -41,6 +47,85 @@ def restora(*arguments, **settings):
     return subprocess.run(
         command, env=clean_environment(**settings), capture_output=True, text=True, timeout=120
     )
+
+
+def program(name):
+    """From PATH, or where `scripts/install` puts it. Only outside CI may its tests be skipped."""
+    if found := shutil.which(name) or shutil.which(name, path=f"{sys.prefix}/tools/bin"):
+        return found
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+class S3Server:
+    """SeaweedFS, with the buckets `restora` and `media`."""
+
+    def __init__(self, folder):
+        free_ports = _free_ports(8)
+        ports = dict(zip(("master", "volume", "filer", "s3"), free_ports[:4], strict=True))
+        options = [f"-{name}.port={port}" for name, port in ports.items()]
+        options += [f"-{name}.port.grpc={port}" for name, port in zip(ports, free_ports[4:], strict=True)]
+        options += ["-s3", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"]
+        options += [
+            "-volume.max=100",
+            "-volume.minFreeSpace=0",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            f"-dir={folder}",
+        ]
+        options += [
+            "-master.raftHashicorp",
+            "-master.electionTimeout=100ms",
+            "-master.heartbeatInterval=50ms",
+        ]
+        key, secret, url = "tester", "a-secret-for-tests", f"http://127.0.0.1:{ports['s3']}"
+        env = os.environ | {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
+        self.process = psutil.Popen(
+            [program("weed"), "server", *options], cwd=folder, env=env, stderr=subprocess.DEVNULL
+        )
+        self.settings = {
+            "s3_endpoint": url,
+            "s3_region": "us-east-1",
+            "s3_access_key_id": key,
+            "s3_secret_access_key": secret,
+        }
+        config = Config(retries={"total_max_attempts": 1}, proxies={})
+        self.client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=url,
+            aws_access_key_id=key,
+            aws_secret_access_key=secret,
+            config=config,
+        )
+
+    def __enter__(self):
+        for bucket in ("restora", "media"):
+            eventually(lambda: self.client.create_bucket(Bucket=bucket))  # noqa: B023
+        eventually(lambda: self.put("first", b"x"))
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def put(self, key, content):
+        self.client.put_object(Bucket="media", Key=key, Body=content)
+        return f"s3://media/{key}"
+
+    def get(self, url):
+        return self.client.get_object(Bucket="media", Key=url.removeprefix("s3://media/"))["Body"].read()
+
+    def keys(self, prefix):
+        """Those in the service's own storage."""
+        found = self.client.list_objects_v2(Bucket="restora", Prefix=f"prod/{prefix}").get("Contents", [])
+        return [item["Key"].removeprefix(f"prod/{prefix}") for item in found]
+
+
+def _free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
 
 
 @contextmanager
@@ -76,9 +161,11 @@ class Service:
                 process.terminate()
                 process.wait(60)
 
-    def start(self, *arguments, **settings):
+    def start(self, *arguments, stderr=None, **settings):
         env = clean_environment(**self.settings | settings)
-        self.processes.append(psutil.Popen([sys.executable, "-m", "restora", *arguments], env=env))
+        self.processes.append(
+            psutil.Popen([sys.executable, "-m", "restora", *arguments], env=env, stderr=stderr)
+        )
         return self.processes[-1]
 
     def await_ready(self, path="/readyz"):

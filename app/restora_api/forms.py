@@ -5,6 +5,11 @@ from typing import Any
 from restora.tasks.task import FileField, Task
 
 BINARY = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+TEXT = {"type": "string"}
+RERUN_BODY = {
+    "description": "Any fields of the job's task.",
+    "content": {"multipart/form-data": {"schema": {"type": "object", "additionalProperties": TEXT}}},
+}
 
 
 def request_body(task: Task) -> dict[str, Any]:
@@ -19,14 +24,22 @@ def request_body(task: Task) -> dict[str, Any]:
     return form_body(task.files, properties)
 
 
-def form_body(files: tuple[FileField, ...], others: dict[str, Any]) -> dict[str, Any]:
+def form_body(files: tuple[FileField, ...], others: dict[str, Any], referable: bool = True) -> dict[str, Any]:
     properties = {
         field.name: ({"type": "array", "items": BINARY} if field.repeated else BINARY)
         | {"description": field.description}
         for field in files
     }
+    urls = {
+        f"{field.name}_url": ({"type": "array", "items": TEXT} if field.repeated else TEXT)
+        | {
+            "description": f"In place of {field.name}: s3://bucket/key.",
+            "example": [] if field.repeated else "",
+        }
+        for field in files
+    }
     content = {
-        "schema": {"type": "object", "properties": properties | others, "required": [files[0].name]},
+        "schema": {"type": "object", "properties": properties | others | (urls if referable else {})},
         "encoding": {
             name: {"contentType": "application/json"}
             for name, x in others.items()

@@ -8,8 +8,11 @@ from fastapi.concurrency import run_in_threadpool
 
 from restora.errors import InputError
 from restora.service.backend import Backend
+from restora.service.galleries import GalleryRecord
+from restora.service.references import copied_in, find_input
 from restora.tasks.task import NAME, FileField
 from restora_api.forms import form_body
+from restora_api.multipart import Form
 from restora_api.receiving import received
 from restora_api.views import Gallery, GalleryNames
 
@@ -37,15 +40,32 @@ def gallery_routes(backend: Backend) -> APIRouter:
     async def put_gallery(name: Name, request: Request, response: Response) -> Gallery:
         """Make a gallery, or replace all of one. It can be used once this answers."""
         version = uuid.uuid4().hex
-        async with received(backend, request, f"galleries/{version}", {"images": check_count}) as form:
-            if form.values or not form.uploads:
+        folder, owner = f"galleries/{version}", request.state.owner
+        form = Form(
+            request.headers.get("content-type", ""),
+            backend.storage.path(f"{folder}/input"),
+            {"images": check_count},
+        )
+
+        def store() -> tuple[GalleryRecord, bool]:
+            uploads = form.uploads.get("images") or [
+                copied_in(
+                    backend,
+                    find_input(backend, url, "images_url", owner),
+                    "images_url",
+                    form.folder / f"images.{index}",
+                )
+                for index, url in enumerate(form.urls["images"])
+            ]
+            return backend.put_gallery(version, name, uploads, owner)
+
+        async with received(backend, request, folder, form):
+            if form.values or bool(form.uploads) == bool(form.urls):
                 raise InputError(
                     next(iter(form.values), "images")[:60],
-                    "a gallery takes only files, each as -F images=@FILE.",
+                    "a gallery takes only files, each as -F images=@FILE, or else each as images_url.",
                 )
-            gallery, replaced = await run_in_threadpool(
-                backend.put_gallery, version, name, form.uploads["images"], request.state.owner
-            )
+            gallery, replaced = await run_in_threadpool(store)
         response.status_code = 200 if replaced else 201
         return Gallery.of(gallery)
 

@@ -56,7 +56,7 @@ class Guard:
         self.settings.enforce("max_upload_bytes", size, "request", "the size in bytes")
 
     def _check_key(self, scope: Scope, headers: Headers) -> Response | None:
-        if not scope["path"].startswith("/v1/"):
+        if not scope["path"].startswith(("/v1/", "/metrics")):
             return None
         scheme, _, key = headers.get("authorization", "").partition(" ")
         digest = _digest(key.strip().encode("latin-1"))  # Comparing digests leaks nothing through timing.

@@ -1,61 +1,81 @@
-"""Fetching, following, cancelling and deleting jobs."""
+"""Finding, following, cancelling and deleting jobs."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse, format_sse_event
 
-from restora.errors import BusyError, InputError, NoResultError, NotFoundError
+from restora.errors import BusyError, InputError, StorageError
+from restora.job import Job, JobPage, Status
+from restora.service import listing
 from restora.service.backend import Backend
-from restora.service.record import JobRecord, Status
+from restora.service.record import JobRecord
 from restora.tasks import TASKS
 from restora_api import negotiation
-from restora_api.results import BYTES, send_file, send_result
-from restora_api.views import Job, JobPage, view
+from restora_api.views import Cancelled, shown, view
 from restora_api.waiting import Waiting
 
 EVENT_EVERY_S = 0.5
 QUIET_EVENTS = 30  # After so many checks without news, a comment keeps proxies from closing the line.
+METADATA = "metadata."
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+async def _selection(
+    request: Request, status: Status | None = None, task: str | None = None
+) -> listing.Selection:
+    if task and task not in TASKS:
+        raise InputError("task", f"it must be one of {', '.join(TASKS)}.")
+    query = request.query_params
+    for name in query:
+        if len(query.getlist(name)) > 1:
+            raise InputError(name[:60], "it was sent twice. Send it once.")
+        if name.lower().startswith("metadata") and not name.startswith(METADATA):
+            raise InputError(name[:60], "write this filter as metadata.NAME=VALUE.")
+    metadata = {name.removeprefix(METADATA): query[name] for name in query if name.startswith(METADATA)}
+    return listing.Selection(request.state.owner, task or None, status, metadata)
+
+
+Selected = Annotated[listing.Selection, Depends(_selection)]
 
 
 def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
     router, jobs = APIRouter(prefix="/v1/jobs", tags=["jobs"]), backend.jobs
 
     def find(job_id: str, request: Request) -> JobRecord:
-        job = jobs.get(job_id)
-        if job is None or job.owner != request.state.owner:
-            raise NotFoundError("id: there is no such job. It may have expired, or been deleted.")
-        return job
-
-    def find_succeeded(job_id: str, request: Request) -> JobRecord:
-        job = find(job_id, request)
-        if job.status != "succeeded":
-            cure = (
-                job.ending.error.message
-                if job.ending.error
-                else ""
-                if job.finished
-                else "Wait for it with `Prefer: wait=N`."
-            )
-            raise NoResultError(f"The job has no files, as its status is {job.status}. {cure}".strip())
-        return job
+        return jobs.owned(job_id, request.state.owner)
 
     @router.get("", operation_id="jobs")
     def list_jobs(
-        request: Request,
-        status: Status | None = None,
-        task: str | None = None,
+        selection: Selected,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
         cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
     ) -> JobPage:
-        """The caller's jobs, newest first."""
-        if task and task not in TASKS:
-            raise InputError("task", f"it must be one of {', '.join(TASKS)}.")
-        found, following = jobs.page(request.state.owner, task, status, cursor, limit)
-        return JobPage(jobs=[Job.of(job, jobs.position(job)) for job in found], next=following)
+        """The caller's jobs, newest first. `metadata.NAME=VALUE` keeps those with that metadata."""
+        found, following = listing.page(backend.redis, selection, cursor, limit)
+        return JobPage(jobs=[shown(job, jobs.position(job)) for job in found], next=following)
+
+    @router.post("/cancel", operation_id="cancel_many")
+    def cancel_jobs(selection: Selected, request: Request) -> Cancelled:
+        """Stop the caller's jobs that have this `status`, `task` and `metadata.NAME`. Send at least one."""
+        for name in request.query_params:  # A filter that was mistyped and ignored would cancel too much.
+            if name == "task" and not selection.task:
+                raise InputError(name, "it is blank. Name a task, or leave it out.")
+            if name not in ("status", "task") and not name.startswith(METADATA):
+                raise InputError(
+                    name[:60], "there is no such filter. They are status, task and metadata.NAME."
+                )
+        if request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers:
+            raise InputError("body", "the filters go in the query string, as ?metadata.batch=may.")
+        if selection == listing.Selection(selection.owner):
+            raise InputError("status, task, metadata.NAME", "none was sent. Say which jobs to cancel.")
+        statuses: list[Status] = [x for x in UNFINISHED if selection.status in (None, x)]
+        chosen = (job for x in statuses for job in listing.every(backend.redis, replace(selection, status=x)))
+        return Cancelled(cancelled=sum((jobs.cancel(job.id) or job).status == "cancelled" for job in chosen))
 
     @router.get("/{id}", operation_id="job", openapi_extra={"parameters": [negotiation.PREFER]})
     async def get_job(id: str, request: Request) -> Job:
@@ -90,7 +110,7 @@ def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
                         yield format_sse_event(comment="waiting")
                     if job.finished:
                         return
-                    job, last = await waiting.until_finished(job, EVENT_EVERY_S, admitted=True), text
+                    job, last = await waiting.watch(job, EVENT_EVERY_S), text
 
         return EventSourceResponse(events(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
@@ -98,30 +118,14 @@ def job_routes(backend: Backend, waiting: Waiting) -> APIRouter:
     def cancel_job(id: str, request: Request) -> Job:
         """Stop a queued or running job. One that has ended stays as it is."""
         job = find(id, request)
-        return Job.of(jobs.cancel(job.id) or job, None)
+        return shown(jobs.cancel(job.id) or job)
 
     @router.delete("/{id}", operation_id="delete", status_code=204)
     def delete_job(id: str, request: Request) -> None:
         """Stop the job, and remove it and its files."""
         job = find(id, request)
         jobs.delete(job.id)
-        backend.storage.remove(job.folder)
-
-    files: dict[str, Any] = {"response_class": FileResponse, "responses": {200: BYTES}}
-
-    @router.get("/{id}/result", operation_id="result", **files)
-    def get_result(id: str, request: Request) -> Response:
-        """The result's bytes. `Range` is honoured."""
-        return send_result(backend.storage, find_succeeded(id, request))
-
-    @router.get("/{id}/artifacts/{name}", operation_id="artifact", **files)
-    def get_artifact(id: str, name: str, request: Request) -> Response:
-        """One of the files that the job's `artifacts` lists."""
-        artifacts = find_succeeded(id, request).ending.artifacts
-        if name not in artifacts:
-            raise NotFoundError(
-                f"name: the job has no such artifact. It has: {', '.join(artifacts) or 'none'}."
-            )
-        return send_file(backend.storage, artifacts[name], {})
+        with suppress(StorageError):  # It is marked to be swept up.
+            backend.storage.remove(job.folder)
 
     return router

@@ -11,6 +11,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from restora.errors import InputError
 from restora.media.upload import Upload
+from restora.tasks.task import MAX_URL
 
 MAX_TEXT_BYTES = 1 << 20
 MAX_TEXT_FIELDS = 50
@@ -21,9 +22,15 @@ CountCheck = Callable[[int], None]  # Refuses a number of files. A field without
 
 
 class Form:
-    """HTML forms send unset fields blank, so those are skipped."""
+    """HTML forms send unset fields blank, so those are skipped. `digests` is for `files_digest`."""
 
-    def __init__(self, content_type: str, folder: Path, file_fields: Mapping[str, CountCheck | None]) -> None:
+    def __init__(
+        self,
+        content_type: str,
+        folder: Path,
+        file_fields: Mapping[str, CountCheck | None],
+        digests: bool = False,
+    ) -> None:
         kind, options = parse_options_header(content_type)
         if kind.lower() != b"multipart/form-data" or not 0 < len(options.get(b"boundary", b"")) <= 200:
             raise HTTPException(
@@ -32,6 +39,8 @@ class Form:
         self.folder, self.file_fields, self.complete = folder, file_fields, False
         self.values: dict[str, str | bytes] = {}
         self.uploads: dict[str, list[Upload]] = {}
+        self.urls: dict[str, list[str]] = {}  # By the file field that each stands for.
+        self._hashing = digests
         self._digests: dict[str, list[str]] = {}
         self._file: BinaryIO | None = None
         self._parser = MultipartParser(
@@ -87,7 +96,8 @@ class Form:
     def _take(self, data: bytes, start: int, end: int) -> None:
         if self._file:
             self._file.write(data[start:end])
-            self._digest.update(data[start:end])
+            if self._hashing:
+                self._digest.update(data[start:end])
             return
         self._text += data[start:end]
         if len(self._text) > MAX_TEXT_BYTES:
@@ -101,8 +111,10 @@ class Form:
         self.close()
         if not size and not self._filename:
             return
-        check_count = self.file_fields.get(name)
-        if name in self.values or (name in self.uploads and not check_count):
+        referred = name.endswith("_url") and name.removesuffix("_url") in self.file_fields
+        field = name.removesuffix("_url") if referred else name
+        check_count = self.file_fields.get(field)
+        if name in self.values or (field in (self.urls if referred else self.uploads) and not check_count):
             raise InputError(
                 name[:60],
                 "this field was sent twice. Send it once." if not check_count else "each must be a file.",
@@ -112,6 +124,13 @@ class Form:
             self._digests.setdefault(name, []).append(self._digest.hexdigest())
             if check_count:
                 check_count(len(self.uploads[name]))
+        elif referred:
+            if len(self._text) > MAX_URL:
+                raise InputError(name, f"a reference may have only {MAX_URL:,} bytes.")
+            self.urls.setdefault(field, []).append(self._text.decode(errors="replace"))
+            self._digests.setdefault(name, []).append(self.urls[field][-1])
+            if check_count:
+                check_count(len(self.urls[field]))
         elif len(self.values) < MAX_TEXT_FIELDS:
             self.values[name] = bytes(self._text) if self._is_file else self._text.decode(errors="replace")
         else:

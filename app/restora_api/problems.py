@@ -16,14 +16,18 @@ from starlette.requests import ClientDisconnect
 
 from restora.errors import (
     DiskFullError,
+    ExistsError,
+    GoneError,
     InputError,
     LimitError,
     NoResultError,
     NotFoundError,
+    RefusedError,
     RestoraError,
     UnavailableError,
 )
 from restora.service.record import JobRecord
+from restora.tasks.task import explained
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +70,8 @@ def without_result(job: JobRecord) -> JSONResponse:
     """For a caller who waited for the bytes of a job that failed or was cancelled."""
     if not job.ending.error:
         return problem(NoResultError.status, NoResultError.code, "The job was cancelled.", job=job.id)
-    status = {kind.code: kind.status for kind in (InputError, LimitError, NotFoundError, DiskFullError)}.get(
-        job.ending.error.code, 500
-    )
+    kinds = InputError, LimitError, NotFoundError, GoneError, ExistsError, RefusedError, DiskFullError
+    status = {kind.code: kind.status for kind in kinds}.get(job.ending.error.code, 500)
     return problem(status, job.ending.error.code, job.ending.error.message, job=job.id)
 
 
@@ -95,9 +98,7 @@ async def _explain(request: Request, error: Exception) -> JSONResponse:
             )
         case RequestValidationError():
             first = error.errors()[0]
-            return await _explain(
-                request, InputError(str(first["loc"][-1]), f"{first['msg'][0].lower()}{first['msg'][1:]}.")
-            )
+            return await _explain(request, explained(first["loc"][-1:], first["msg"]))
         case ClientDisconnect():
             return problem(400, "bad_request", "The upload broke off.")
         case RedisError():

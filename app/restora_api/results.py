@@ -1,34 +1,66 @@
 """A job's files as responses."""
 
+import re
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from fastapi import HTTPException
-from fastapi.responses import FileResponse
+from fastapi import HTTPException, Response
+from fastapi.responses import FileResponse, StreamingResponse
 
+from restora.errors import GoneError
+from restora.service.backend import Backend
 from restora.service.record import JobRecord, StoredFile
-from restora.service.storage import Storage
+from restora.service.s3 import Object
 
 BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
 
 
-def send_file(storage: Storage, file: StoredFile, headers: dict[str, str]) -> FileResponse:
-    path = storage.path(file.key)
-    if not path.is_file():
-        raise HTTPException(410, "The job's file is no longer in the service's storage. Submit it again.")
-    return FileResponse(
-        path,
-        headers=headers,
-        media_type=file.media_type,
-        filename=path.name,
-        content_disposition_type="inline",
-    )
+def located(backend: Backend, file: StoredFile) -> Path | Object:
+    if found := backend.find(file.key, file.etag):
+        return found
+    place = f"at {file.key}" if file.etag else "in the service's storage"
+    raise GoneError(f"The job's file is no longer {place}. Submit it again.")
 
 
-def send_result(storage: Storage, job: JobRecord) -> FileResponse:
+def send_file(backend: Backend, file: StoredFile, span: str | None, headers: dict[str, str]) -> Response:
+    """`span` is the request's `Range`."""
+    found = located(backend, file)
+    name = f"result.{file.media_type.partition('/')[2]}" if file.etag else PurePosixPath(file.key).name
+    headers = headers | {"Content-Disposition": f'inline; filename="{name}"'}
+    if isinstance(found, Path):
+        return FileResponse(found, headers=headers, media_type=file.media_type)
+    part = _part(span, found.size)
+    start, stop = part or (0, found.size)
+    headers |= {
+        "Accept-Ranges": "bytes",
+        "Content-Length": str(stop - start),
+        "ETag": str(found.address.etag),
+    }
+    if part:
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{found.size}"
+    return StreamingResponse(found.chunks(start, stop), 206 if part else 200, headers, file.media_type)
+
+
+def send_result(backend: Backend, job: JobRecord, span: str | None) -> Response:
     assert job.ending.result
     metrics = {
         f"Restora-{name.upper()}": str(job.ending.metrics[name])
         for name in ("psnr", "ssim")
         if name in job.ending.metrics
     }
-    return send_file(storage, job.ending.result, {"Restora-Job": job.id, **metrics})
+    return send_file(backend, job.ending.result, span, {"Restora-Job": job.id, **metrics})
+
+
+def _part(span: str | None, size: int) -> tuple[int, int] | None:
+    """The start and stop of a single range. Any other `Range` may be ignored, says RFC 9110."""
+    if not (match := re.fullmatch(r"bytes=([0-9]{0,18})-([0-9]{0,18})", span or "")) or not any(
+        match.groups()
+    ):
+        return None
+    first, last = match.groups()
+    start, stop = (
+        (int(first), min(int(last or size) + 1, size)) if first else (max(size - int(last), 0), size)
+    )
+    if start >= stop:
+        raise HTTPException(416, "Range: it lies outside the file.", {"Content-Range": f"bytes */{size}"})
+    return start, stop

@@ -14,11 +14,14 @@ from fastapi.security import HTTPBearer
 from redis import RedisError
 
 from restora import __version__
+from restora.errors import GoneError, RefusedError, StorageError
 from restora.service.backend import Backend
 from restora.service.settings import Settings
+from restora_api.file_routes import file_routes
 from restora_api.gallery_routes import gallery_routes
 from restora_api.guard import Guard, check_bind
 from restora_api.job_routes import job_routes
+from restora_api.page_routes import add_page
 from restora_api.problems import DOCUMENTED, handle_errors
 from restora_api.status_routes import status_routes
 from restora_api.task_routes import task_routes
@@ -29,6 +32,7 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_GRACE_S = 10
 CHORES_EVERY_S = 0.5
+STORAGE_PAUSE_S = 30
 
 
 def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
@@ -57,8 +61,10 @@ def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
     )
     app.include_router(task_routes(backend, waiting))
     app.include_router(job_routes(backend, waiting))
+    app.include_router(file_routes(backend))
     app.include_router(gallery_routes(backend))
     app.include_router(status_routes(backend))
+    add_page(app, backend)
     app.add_middleware(Guard, settings=backend.settings)
     handle_errors(app)
     return app
@@ -67,6 +73,7 @@ def create_app(backend: Backend, waiting: Waiting) -> FastAPI:
 def serve(settings: Settings) -> None:
     check_bind(settings)
     backend = Backend(settings)
+    backend.storage.check_reach()
     waiting = Waiting(backend.jobs, settings.required_redis_url(), settings.max_waiting_clients)
 
     class Server(uvicorn.Server):
@@ -91,6 +98,9 @@ async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
             await chore()
         except RedisError:
             pass  # `Waiting` logs an outage.
+        except (StorageError, RefusedError, GoneError) as error:
+            log.warning("Old files cannot be removed: %s", error)
+            await asyncio.sleep(STORAGE_PAUSE_S)
         except Exception:
             log.exception("A chore failed")
         await asyncio.sleep(CHORES_EVERY_S)

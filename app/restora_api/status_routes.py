@@ -1,10 +1,13 @@
 """Whether the service is up, and what it serves."""
 
 from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 
 from restora.errors import UnavailableError
 from restora.service import presence
 from restora.service.backend import Backend
+from restora_api.metrics import ServiceCollector
 from restora_api.views import Health, Models, ModelView, WebhookSecret
 from restora_api.webhooks import secret_of
 
@@ -23,6 +26,13 @@ def status_routes(backend: Backend) -> APIRouter:
         if not presence.alive(backend.redis):
             raise UnavailableError("No worker is ready. Jobs are accepted, and wait for one.")
         return Health(status="ready")
+
+    @router.get("/metrics", operation_id="metrics", response_class=PlainTextResponse)
+    def metrics() -> PlainTextResponse:
+        """The whole service's queues, times and failures, for Prometheus. It needs a key, if keys are set."""
+        return PlainTextResponse(
+            generate_latest(ServiceCollector(backend.redis)), media_type="text/plain; version=0.0.4"
+        )
 
     @router.get("/v1/models", operation_id="models")
     def models() -> Models:

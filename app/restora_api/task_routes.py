@@ -1,25 +1,28 @@
-"""Submitting jobs: one route for each of `TASKS`."""
+"""Submitting jobs: one route for each of `TASKS`, and one to run a job again."""
 
 import hashlib
 import uuid
 from functools import partial
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from restora.errors import BusyError
+from restora.job import Job
 from restora.service.backend import Backend
-from restora.service.record import Idempotency
+from restora.service.record import Idempotency, JobRecord
+from restora.service.submission import Submission
 from restora.tasks import TASKS
 from restora.tasks.task import ImageParams, Params, Task
 from restora_api import negotiation
-from restora_api.forms import request_body
+from restora_api.forms import RERUN_BODY, request_body
 from restora_api.multipart import Form
 from restora_api.problems import without_result
 from restora_api.receiving import received
 from restora_api.results import BYTES, send_result
-from restora_api.views import Job, job_url, view
+from restora_api.views import job_url, view
 from restora_api.waiting import Waiting
 from restora_api.webhook_target import check_target
 
@@ -31,77 +34,101 @@ IDEMPOTENCY_KEY = {
     "example": "",
 }
 FINISHED = "The job ended within the wait. If `Accept` names an image or video type, the body is its result."
+NO_FORM = "multipart/form-data; boundary=none"
 
 
 def task_routes(backend: Backend, waiting: Waiting) -> APIRouter:
     router, settings = APIRouter(tags=["tasks"]), backend.settings
 
-    def add_route(task: Task) -> None:
-        file_fields = {
-            field.name: partial(_check_stack, backend, field.name) if field.repeated else None
-            for field in task.files
-        }
+    async def submit(request: Request, task: Task, earlier: JobRecord | None = None) -> Response:
+        seconds, job_id = negotiation.wait_s(request, settings.max_wait_s), uuid.uuid4().hex
+        wanted = negotiation.wanted_types(request) if seconds else []
+        _check_wanted(task, wanted)
+        if await run_in_threadpool(backend.jobs.count_queued, TASKS) >= settings.max_queued_jobs:
+            raise BusyError(
+                f"{settings.max_queued_jobs:,} jobs are queued (RESTORA_MAX_QUEUED_JOBS). Try again later."
+            )
+        key = request.headers.get("idempotency-key", "").strip().strip('"')
+        bare = earlier and not (
+            int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
+        )
+        form = Form(
+            NO_FORM if bare else request.headers.get("content-type", ""),
+            backend.storage.path(f"jobs/{job_id}/input"),
+            {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in task.files},
+            digests=bool(key),
+        )
+        async with received(backend, request, f"jobs/{job_id}", form):
+            submission = Submission(
+                backend, job_id, task, request.state.owner, form.uploads, form.urls, earlier
+            )
+            params = submission.params(form.values)
+            if wanted and isinstance(params, ImageParams):
+                params = params.model_copy(update={"format": negotiation.image_format(wanted, params.format)})
+            if params.webhook:
+                await check_target(str(params.webhook), settings.webhook_networks)
+            again = _idempotency(key, earlier.id if earlier else task.name, params, form) if key else None
+            job = await run_in_threadpool(submission.submit, params, again)
+        job = await waiting.until_finished(job, seconds)
+        if job.finished and wanted:
+            return (
+                await run_in_threadpool(send_result, backend, job, None)
+                if job.ending.result
+                else without_result(job)
+            )
+        body = (await view(backend.jobs, job)).model_dump(mode="json")
+        return JSONResponse(body, 200 if job.finished and seconds else 202, {"Location": job_url(job)})
 
+    def add_route(task: Task) -> None:
         @router.post(
             f"/v1/{task.name}",
             summary=task.summary,
             description=f"Send at most one of: {', '.join(task.one_of)}." if task.one_of else None,
             operation_id=task.name,
-            status_code=202,
-            response_model=Job,
-            response_description="The job is stored and queued.",
-            responses={200: {"model": Job, "description": FINISHED, **BYTES}},
-            openapi_extra={
-                "requestBody": request_body(task),
-                "parameters": [negotiation.PREFER, IDEMPOTENCY_KEY],
-            },
+            **_described(request_body(task)),
         )
-        async def submit(request: Request) -> Response:
-            seconds, job_id = negotiation.wait_s(request, settings.max_wait_s), uuid.uuid4().hex
-            wanted = negotiation.wanted_types(request) if seconds else []
-            if (
-                wanted
-                and task.returns != "image"
-                and not (task.returns == "video" and {"video/mp4", "video/*"} & set(wanted))
-            ):
-                raise HTTPException(
-                    406, f"Accept: the result is {'video/mp4' if task.returns == 'video' else 'JSON'}."
-                )
-            if await run_in_threadpool(backend.jobs.count_queued, TASKS) >= settings.max_queued_jobs:
-                raise BusyError(
-                    f"{settings.max_queued_jobs:,} jobs are queued (RESTORA_MAX_QUEUED_JOBS). Try again later."
-                )
-            async with received(backend, request, f"jobs/{job_id}", file_fields) as form:
-                params = task.parse(form.values, form.uploads)
-                if wanted and isinstance(params, ImageParams):
-                    params = params.model_copy(
-                        update={"format": negotiation.image_format(wanted, params.format)}
-                    )
-                if params.webhook:
-                    await check_target(str(params.webhook), settings.webhook_networks)
-                again = _idempotency(request, task, params, form)
-                job = await run_in_threadpool(
-                    backend.submit, job_id, task, params, form.uploads, request.state.owner, again
-                )
-            job = await waiting.until_finished(job, seconds)
-            if job.finished and wanted:
-                return send_result(backend.storage, job) if job.ending.result else without_result(job)
-            body = (await view(backend.jobs, job)).model_dump(mode="json")
-            return JSONResponse(body, 200 if job.finished and seconds else 202, {"Location": job_url(job)})
+        async def submit_task(request: Request) -> Response:
+            return await submit(request, task)
 
     for task in TASKS.values():
         add_route(task)
+
+    @router.post("/v1/jobs/{id}/rerun", operation_id="rerun", **_described(RERUN_BODY))
+    async def rerun(id: str, request: Request) -> Response:
+        """A new job with this one's files and fields, but for those that are sent."""
+        earlier = await run_in_threadpool(backend.jobs.owned, id, request.state.owner)
+        return await submit(request, TASKS[earlier.task], earlier)
+
     return router
+
+
+def _described(body: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "status_code": 202,
+        "response_model": Job,
+        "response_description": "The job is stored and queued.",
+        "responses": {200: {"model": Job, "description": FINISHED, **BYTES}},
+        "openapi_extra": {"requestBody": body, "parameters": [negotiation.PREFER, IDEMPOTENCY_KEY]},
+    }
+
+
+def _check_wanted(task: Task, wanted: list[str]) -> None:
+    if (
+        wanted
+        and task.returns != "image"
+        and not (task.returns == "video" and {"video/mp4", "video/*"} & set(wanted))
+    ):
+        raise HTTPException(
+            406, f"Accept: the result is {'video/mp4' if task.returns == 'video' else 'JSON'}."
+        )
 
 
 def _check_stack(backend: Backend, field: str, count: int) -> None:
     backend.settings.enforce("max_stack_frames", count, field, "the number of frames, at least,")
 
 
-def _idempotency(request: Request, task: Task, params: Params, form: Form) -> Idempotency | None:
-    if not (key := request.headers.get("idempotency-key", "").strip().strip('"')):
-        return None
-    content = f"{task.name} {params.model_dump_json(exclude_defaults=True)} {form.files_digest}"
+def _idempotency(key: str, subject: str, params: Params, form: Form) -> Idempotency:
+    content = f"{subject} {params.model_dump_json(exclude_defaults=True)} {form.files_digest}"
     return Idempotency(
         key=hashlib.sha256(key.encode()).hexdigest(), content=hashlib.sha256(content.encode()).hexdigest()
     )

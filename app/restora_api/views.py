@@ -2,77 +2,24 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 from redis import RedisError
 
+from restora.job import Job, Timings, Webhook
 from restora.service.galleries import GalleryRecord
 from restora.service.jobs import Jobs
-from restora.service.record import JobError, JobRecord, ModelUsed, Status
+from restora.service.record import JobRecord
 
 
-class Timings(BaseModel):
-    queued_s: float | None = Field(description="Null until the job starts.")
-    run_s: float | None = Field(description="Null until the job ends.")
+class Link(BaseModel):
+    url: str
+    expires_at: datetime
 
 
-class Webhook(BaseModel):
-    attempts: int
-    delivered: bool
-
-
-class Job(BaseModel):
-    id: str
-    task: str
-    status: Status
-    progress: float = Field(ge=0, le=1)
-    queue_position: int | None = Field(description="How many queued jobs are ahead; null unless queued.")
-    model: ModelUsed | None
-    timings: Timings
-    metrics: dict[str, float]
-    output: dict[str, Any]
-    result_url: str | None
-    artifacts: dict[str, str]
-    warnings: list[str] = Field(description="Every conversion made, and every input not used.")
-    error: JobError | None
-    created_at: datetime
-    finished_at: datetime | None
-    expires_at: datetime | None = Field(
-        description="When the job and its files are removed; null until it ends."
-    )
-    webhook: Webhook | None
-
-    @classmethod
-    def of(cls, job: JobRecord, queue_position: int | None) -> "Job":
-        url = job_url(job)
-        return cls(
-            id=job.id,
-            task=job.task,
-            status=job.status,
-            progress=job.progress,
-            queue_position=queue_position,
-            model=job.model,
-            timings=Timings(
-                queued_s=_span(job.created_at, job.started_at), run_s=_span(job.started_at, job.finished_at)
-            ),
-            metrics=job.ending.metrics,
-            output=job.ending.output,
-            result_url=f"{url}/result" if job.ending.result else None,
-            artifacts={name: f"{url}/artifacts/{name}" for name in job.ending.artifacts},
-            warnings=job.ending.warnings,
-            error=job.ending.error,
-            created_at=datetime.fromtimestamp(job.created_at, UTC),
-            finished_at=datetime.fromtimestamp(job.finished_at, UTC) if job.finished_at else None,
-            expires_at=datetime.fromtimestamp(job.expires_at, UTC) if job.expires_at else None,
-            webhook=Webhook(**job.delivery.model_dump()) if job.delivery else None,
-        )
-
-
-class JobPage(BaseModel):
-    jobs: list[Job]
-    next: str | None = Field(description="The cursor of the next page; null on the last.")
+class Cancelled(BaseModel):
+    cancelled: int
 
 
 class Gallery(BaseModel):
@@ -116,11 +63,39 @@ class Health(BaseModel):
     status: str
 
 
+def shown(job: JobRecord, queue_position: int | None = None) -> Job:
+    url, result = job_url(job), job.ending.result
+    return Job(
+        id=job.id,
+        task=job.task,
+        status=job.status,
+        progress=job.progress,
+        queue_position=queue_position,
+        model=job.model,
+        timings=Timings(
+            queued_s=_span(job.created_at, job.started_at), run_s=_span(job.started_at, job.finished_at)
+        ),
+        metrics=job.ending.metrics,
+        output=job.ending.output,
+        result_url=f"{url}/result" if result else None,
+        result_type=result.media_type if result else None,
+        output_url=result.key if result and result.etag else None,
+        metadata=job.params.get("metadata") or {},
+        artifacts={name: f"{url}/artifacts/{name}" for name in job.ending.artifacts},
+        warnings=job.ending.warnings,
+        error=job.ending.error,
+        created_at=datetime.fromtimestamp(job.created_at, UTC),
+        finished_at=datetime.fromtimestamp(job.finished_at, UTC) if job.finished_at else None,
+        expires_at=datetime.fromtimestamp(job.expires_at, UTC) if job.expires_at else None,
+        webhook=Webhook(**job.delivery.model_dump()) if job.delivery else None,
+    )
+
+
 async def view(jobs: Jobs, job: JobRecord) -> Job:
     with suppress(RedisError):  # The job's id matters more than its place.
         if job.status == "queued":
-            return Job.of(job, await run_in_threadpool(jobs.position, job))
-    return Job.of(job, None)
+            return shown(job, await run_in_threadpool(jobs.position, job))
+    return shown(job)
 
 
 def job_url(job: JobRecord) -> str:

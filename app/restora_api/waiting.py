@@ -31,7 +31,7 @@ class Waiting:
 
     @contextmanager
     def seat(self) -> Iterator[None]:
-        """Count a client that waits many times in a row, as `admitted`."""
+        """Count a client that waits."""
         self.count += 1
         try:
             yield
@@ -56,11 +56,15 @@ class Waiting:
                 log.warning("Redis does not answer: %s", error)
                 await asyncio.sleep(RECHECK_S)
 
-    async def until_finished(self, job: JobRecord, seconds: float, admitted: bool = False) -> JobRecord:
-        """The job as it stands when it ends or the time is up; at once, if too many wait and this one is new."""
-        if self.full and not admitted:
+    async def until_finished(self, job: JobRecord, seconds: float) -> JobRecord:
+        """The job as it stands when it ends or the time is up; at once, if too many wait."""
+        if self.full:
             return job
-        self.count += not admitted
+        with self.seat():
+            return await self.watch(job, seconds)
+
+    async def watch(self, job: JobRecord, seconds: float) -> JobRecord:
+        """As `until_finished`, for a client that has a `seat`."""
         clock, woken = asyncio.get_running_loop().time, asyncio.Event()
         deadline = clock() + seconds
         self.waiters[job.id].add(woken)
@@ -76,7 +80,6 @@ class Waiting:
                 woken.clear()
             return job
         finally:
-            self.count -= not admitted
             self.waiters[job.id].discard(woken)
             if not self.waiters[job.id]:
                 del self.waiters[job.id]

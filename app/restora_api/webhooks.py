@@ -18,7 +18,7 @@ from restora.errors import InputError
 from restora.service.backend import Backend
 from restora.service.indexes import WEBHOOKS
 from restora.service.record import Delivery, JobRecord
-from restora_api.views import Job
+from restora_api.views import shown
 from restora_api.webhook_target import Networks, check_target
 
 log = logging.getLogger(__name__)
@@ -76,15 +76,15 @@ class Courier:
                     post(job, secret, self.backend.settings.webhook_networks), TIMEOUT_S
                 )
                 delivered = httpx.codes.is_success(status)
-                log.info("The webhook of job %s was answered with %d", job.id, status)
+                log.info("The webhook of job %s was answered with %d", job.id, status, extra={"job": job.id})
             except (InputError, httpx.HTTPError, OSError) as error:
-                log.warning("The webhook of job %s failed: %r", job.id, error)
+                log.warning("The webhook of job %s failed: %r", job.id, error, extra={"job": job.id})
             await run_in_threadpool(self.backend.jobs.change, job.id, fields)
 
 
 async def post(job: JobRecord, secret: str, allowed: Networks) -> int:
     """The answer's status. A redirect is not followed, and the answer's body is not read."""
-    url, data = httpx.URL(job.params["webhook"]), Job.of(job, None).model_dump(mode="json")
+    url, data = httpx.URL(job.params["webhook"]), shown(job).model_dump(mode="json")
     body = json.dumps({"type": f"job.{job.status}", "timestamp": data["finished_at"], "data": data}).encode()
     stamp, key = str(int(time.time())), base64.b64decode(secret.removeprefix(SECRET_PREFIX))
     headers = {

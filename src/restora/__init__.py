@@ -1,3 +1,40 @@
 """Restora repairs what cameras get wrong."""
 
-__version__ = "0.1.0"
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from restora.client import ApiError, AsyncClient, Client, JobFailedError
+    from restora.errors import RestoraError
+    from restora.job import Job
+    from restora.local.functions import classify, deblur, dehaze, fuse, stabilize
+
+__version__ = "0.2.0"
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "Client",
+    "Job",
+    "JobFailedError",
+    "RestoraError",
+    "classify",
+    "deblur",
+    "dehaze",
+    "fuse",
+    "stabilize",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Each name is imported at its first use: the functions need torch, which the client does without."""
+    if name not in __all__:
+        raise AttributeError(f"module 'restora' has no attribute {name!r}")
+    if name.islower():
+        with import_module("restora.errors").needing_extra("worker"):
+            return getattr(import_module("restora.local.functions"), name)
+    module = {"Job": "job", "RestoraError": "errors"}.get(name, "client")
+    return getattr(import_module(f"restora.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

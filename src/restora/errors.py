@@ -1,6 +1,8 @@
 """Errors that a caller can act on. Callers match on `code`, so the wording is free to improve."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class RestoraError(Exception):
@@ -32,6 +34,24 @@ class NotFoundError(RestoraError):
     status = 404
 
 
+class ForbiddenError(RestoraError):
+    code = "forbidden"
+    status = 403
+
+
+class GoneError(RestoraError):
+    code = "gone"
+    status = 410
+
+
+class ExistsError(RestoraError):
+    code = "output_exists"
+    status = 409
+
+    def __init__(self, url: str) -> None:
+        super().__init__(f"output_url: {url} exists. Name another, or send overwrite=true.")
+
+
 class NoResultError(RestoraError):
     code = "no_result"
     status = 409
@@ -51,6 +71,19 @@ class DiskFullError(UnavailableError):
         super().__init__("The service's disk is full. Try again later.")
 
 
+class StorageError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The object storage does not answer. Try again shortly.")
+
+
+class RefusedError(RestoraError):
+    code = "storage_refused"
+    status = 502
+
+    def __init__(self, url: str, cause: str) -> None:
+        super().__init__(f"The storage refused {url} ({cause}). Check the bucket, and the service's rights.")
+
+
 class BusyError(UnavailableError):
     code = "too_busy"
     status = 429
@@ -60,6 +93,18 @@ class SetupError(RestoraError):
     """The operator must change a setting or the installation."""
 
     code = "setup_error"
+
+
+@contextmanager
+def needing_extra(name: str, otherwise: str = "") -> Iterator[None]:
+    """For imports that the bare package cannot meet."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        cure = f"In Restora's folder, run: pip install '.[{name}]'"
+        raise SetupError(
+            f"This needs the [{name}] extra, as {error.name} is missing. {cure}\n{otherwise}".strip()
+        ) from error
 
 
 def _show(value: float) -> str:

@@ -4,6 +4,8 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from restora.errors import LimitError
 
+SEGMENT_FRAMES = 1000  # Of a video, from one checkpoint to the next.
+
 
 class Limits(BaseModel):
     max_upload_bytes: PositiveInt = 50_000_000_000

@@ -8,6 +8,7 @@ from restora.errors import SetupError
 from restora.limits import Limits
 from restora.media.upload import Upload
 from restora.model_store import ModelStore, bundled_folder
+from restora.pipeline.checkpoints import FolderCheckpoints
 from restora.pipeline.deblur import RUNNER
 from restora.pipeline.work import Work, run_within_memory
 from restora.restore.metrics import psnr
@@ -60,6 +61,15 @@ def test_running_out_of_gpu_memory_retries_with_smaller_tiles(tmp_path):
     (tmp_path / "in").write_bytes(encode(blurred))
     params, uploads = DeblurParams(motion='{"shift": [9, 0]}'), {"image": [Upload(tmp_path / "in", "")]}
     outcome = run_within_memory(
-        RUNNER, Work(params, uploads, replace(model, network=Cramped()), Limits(), tmp_path, print)
+        RUNNER,
+        Work(
+            params,
+            uploads,
+            replace(model, network=Cramped()),
+            Limits(),
+            tmp_path,
+            print,
+            FolderCheckpoints(tmp_path),
+        ),
     )
     assert psnr(decode(outcome.result.path.read_bytes()), sharp) > psnr(blurred, sharp) + 4

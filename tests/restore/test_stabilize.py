@@ -48,7 +48,7 @@ def stabilized(network, frames, wishes=USUAL, of=None):
 
 
 def jitter(measured):
-    return steadiness(MESH, [measured])[1]
+    return steadiness(MESH, measured)[1]
 
 
 def test_shake_goes_and_a_pan_stays(network):

@@ -45,14 +45,14 @@ def main() -> None:
         clip = Clip(path, str(path), Limits())
         times, proxies = zip(*((frame.time, clip.proxy_of(frame)) for frame in clip.frames()), strict=True)
         mesh, measured = clip.mesh, analyse(proxies, clip.mesh)[0]
-        _, before = steadiness(mesh, [measured.part(MEASURED)])
+        _, before = steadiness(mesh, measured.part(MEASURED))
         for name, network in networks.items():
             shot = plan_shot(network, mesh, measured, np.array(times), Wishes(2, 0.25, False), device)
             warped = (
                 render([x], warp / mesh.half, [x.shape])[0]
                 for x, warp in zip(proxies[MEASURED], shot.warps[MEASURED], strict=True)
             )
-            stability, jitter = steadiness(mesh, [analyse(warped, mesh)[0]])
+            stability, jitter = steadiness(mesh, analyse(warped, mesh)[0])
             warps = torch.from_numpy(np.array(shot.warps))[None]
             scores[name].append(
                 (

@@ -4,19 +4,26 @@ import errno
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 
 from redis import RedisError
 
-from restora.errors import DiskFullError, RestoraError
-from restora.pipeline.work import Product, Work, run_within_memory, runner_of
+from restora.errors import DiskFullError, ExistsError, RestoraError, StorageError
+from restora.job import JobError
+from restora.pipeline.work import Outcome, Product, Work, run_within_memory, runner_of
 from restora.service.backend import Backend
-from restora.service.record import Ending, JobError, JobRecord, StoredFile
+from restora.service.record import Ending, JobRecord, StoredFile
+from restora.service.s3 import WRITER, Address
 from restora.tasks import TASKS
+from restora_worker.checkpoints import StoredCheckpoints
 from restora_worker.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
 REPORT_EVERY_S = 0.5
+STORAGE_PAUSE_S = 5
 RESERVE_SHARE = 0.25  # Of `min_free_bytes`. Work stops there, so that the broker can still write.
 
 
@@ -29,28 +36,38 @@ class Attempt:
         self.backend, self.job, self.shelf, self.stopping = backend, job, shelf, stopping
         self.folder = f"{job.folder}/{job.lease}"  # Each attempt has its own, so a stale one spoils nothing.
         self.progress, self.lost, self.checked_at = 0.0, False, 0.0
+        self.stages_s: dict[str, float] = {}
 
     def run(self) -> None:
         over = threading.Event()
-        threading.Thread(target=self._keep_lease, args=(over,), daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(self._keep_lease, over), daemon=True).start()
         try:
             ending = self._ending()
             if ending.error:
-                self.backend.storage.remove(self.folder)
+                self._discard()
             self._finish(ending)
-        except (Interrupted, RedisError):
-            self.backend.storage.remove(self.folder)
+        except (Interrupted, RedisError, StorageError) as error:
+            if isinstance(error, StorageError):
+                log.warning("Job %s goes back to its queue: %r", self.job.id, error.__cause__)
+                self.stopping.wait(STORAGE_PAUSE_S)
             if self.backend.jobs.release(self.job):
                 self.backend.announce(self.job.task, self.job.size)
+            self._discard()
         finally:
             over.set()
+            self.backend.storage.release(self.job.folder)
+
+    def _discard(self) -> None:
+        with suppress(RestoraError):  # The folder is marked to be swept up, too.
+            self.backend.storage.remove(self.folder)
 
     def _finish(self, ending: Ending) -> None:
         """Outlast a broker's restart. The folder stays whatever the answer: it may have been lost on its way."""
         while True:
             try:
-                if self.backend.jobs.finish(self.job, ending):
-                    log.info("Job %s %s", self.job.id, "failed" if ending.error else "succeeded")
+                if self.backend.jobs.finish(self.job, ending, self.stages_s):
+                    ended = f"failed: {ending.error.code}" if ending.error else "succeeded"
+                    log.info("Job %s %s", self.job.id, ended, extra={"seconds": self.stages_s})
                 return
             except RedisError as error:
                 log.warning("Job %s is done, but Redis does not answer: %s", self.job.id, error)
@@ -60,7 +77,7 @@ class Attempt:
     def _ending(self) -> Ending:
         try:
             return self._work()
-        except (Interrupted, RedisError):
+        except (Interrupted, RedisError, StorageError):
             raise
         except RestoraError as error:
             return Ending(error=JobError.of(error))
@@ -73,40 +90,79 @@ class Attempt:
             return Ending(error=JobError(code=RestoraError.code, message=message, retryable=retryable))
 
     def _work(self) -> Ending:
-        task, folder = TASKS[self.job.task], self.backend.storage.path(self.folder)
-        model, gallery, used = self.shelf.take(self.job)
-        self.job = self.job.model_copy(update={"model": used})
-        self._on_progress(0)
-        folder.mkdir()
+        task, storage = TASKS[self.job.task], self.backend.storage
+        with self._stage("fetch"):
+            model, gallery, used = self.shelf.take(self.job)
+            self.job = self.job.model_copy(update={"model": used})
+            self._on_progress(0)
+            uploads = self.backend.inputs_of(self.job)
+            storage.path(self.folder).mkdir(parents=True)
         work = Work(
             params=task.params.model_validate(self.job.params),
-            uploads=self.backend.inputs_of(self.job),
+            uploads=uploads,
             model=model,
             limits=self.backend.settings,
-            folder=folder,
+            folder=storage.path(self.folder),
             progress=self._on_progress,
+            checkpoints=StoredCheckpoints(storage, self.job.checkpoints, self.folder, self._on_checkpoint),
+            segment_frames=self.backend.settings.segment_frames,
             gallery=gallery,
         )
-        outcome = run_within_memory(runner_of(task), work)
+        with self._stage("restore"):
+            outcome = run_within_memory(runner_of(task), work)
+        with self._stage("store"):
+            return self._store(outcome, work.params.output_url, work.params.overwrite)
+
+    def _store(self, outcome: Outcome, output_url: str | None, overwrite: bool) -> Ending:
+        result = self._stored(outcome.result)
+        if output_url:
+            etag = self._put_output(outcome.result, Address.of(output_url), overwrite)
+            result = StoredFile(key=output_url, media_type=result.media_type, etag=etag)
+            outcome.result.path.unlink()
         self.backend.storage.settle(self.folder)
         return Ending(
-            result=self._stored(outcome.result),
+            result=result,
             artifacts={name: self._stored(product) for name, product in outcome.artifacts.items()},
             metrics=outcome.metrics,
             output=outcome.output,
             warnings=outcome.warnings,
         )
 
+    def _put_output(self, result: Product, address: Address, overwrite: bool) -> str | None:
+        """The object's ETag. An earlier attempt may have written it and died, or its answer been lost."""
+        s3, labels = self.backend.s3, {"ContentType": result.media_type, "Metadata": {WRITER: self.job.id}}
+        if overwrite or not s3.find(address):  # Some servers ignore the condition that `put` sets.
+            with suppress(ExistsError):
+                return s3.put(result.path, address, overwrite, self._check_held, **labels)
+        if not (found := s3.find(address)) or found.writer != self.job.id:
+            raise ExistsError(str(address))
+        return found.address.etag
+
     def _stored(self, product: Product) -> StoredFile:
         return StoredFile(key=f"{self.folder}/{product.path.name}", media_type=product.media_type)
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.stages_s[name] = round(time.monotonic() - started, 4)
 
     def _on_progress(self, share: float) -> None:
         if self.lost or self.stopping.is_set():
             raise Interrupted
-        self.progress = round(share, 3)
+        self.progress = max(round(share, 3), self.progress)
         if time.monotonic() > self.checked_at + REPORT_EVERY_S:
             self.checked_at = time.monotonic()
             self.backend.storage.check_room(int(RESERVE_SHARE * self.backend.settings.min_free_bytes))
+
+    def _on_checkpoint(self, name: str) -> None:
+        if not self.backend.jobs.note_checkpoint(self.job):
+            raise Interrupted
+        log.info("Job %s reached the checkpoint %s", self.job.id, name, extra={"checkpoint": name})
+
+    def _check_held(self) -> None:
+        if self.stopping.is_set() or not self.backend.jobs.renew(self.job, self.progress):
+            raise Interrupted
 
     def _keep_lease(self, over: threading.Event) -> None:
         while not self.lost and not over.wait(REPORT_EVERY_S):

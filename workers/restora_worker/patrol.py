@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 PING = "restora.ping"
 EVERY_S = 1.0
-UNANNOUNCED_S = 1.0  # A job that waits this long beside an idle worker has lost its message.
 PING_AFTER_S, UNREADY_S, DEAF_S = 3.0, 8.0, 15.0  # Of hearing nothing, while idle and while Redis answers.
 DEAF_EXIT = 3
 
@@ -55,6 +54,9 @@ class Patrol(threading.Thread):
         """After a broker's reset, Celery can stay up and yet take nothing. A message to ourselves shows that."""
         redis, silence = self.backend.redis, 0 if self.busy else time.monotonic() - self.heard_at
         (presence.report if silence < UNREADY_S else presence.withdraw)(redis, self.info)
+        if silence < UNREADY_S and (health_file := self.backend.settings.health_file):
+            with suppress(OSError):
+                health_file.touch()
         if silence > DEAF_S:
             log.error(
                 "This worker has taken no message for %.0f s, and ends so that it can be restarted", silence
@@ -67,9 +69,9 @@ class Patrol(threading.Thread):
 
     def _find_strays(self) -> None:
         for job in self.backend.jobs.reap():
-            log.warning("Job %s lost its worker and is queued again", job.id)
+            log.warning("Job %s lost its worker and is queued again", job.id, extra={"job": job.id})
             self.backend.announce(job.task, job.size)
-        for task, size in self.queues:
+        for task, size in self.queues:  # A job that waits beside an idle worker has lost its message.
             if not self.busy and not self.backend.redis.exists(queue_name(task, size)):
-                for _ in self.backend.jobs.due(indexes.queued_key(task, size), UNANNOUNCED_S, 32):
+                for _ in range(min(self.backend.redis.zcard(indexes.queued_key(task, size)), 32)):
                     self.backend.announce(task, size)

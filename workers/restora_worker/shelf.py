@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from restora.job import ModelUsed
 from restora.model_store import ModelStore
 from restora.pipeline.work import Gallery, runner_of
 from restora.restore.models import Model, load_model, pick_device
 from restora.service.backend import Backend
 from restora.service.galleries import THUMBNAILS
-from restora.service.record import JobRecord, ModelUsed
+from restora.service.record import JobRecord
 from restora.tasks import TASKS
 
-OWN_MODELS_KEPT = 16
+OWN_MODELS_KEPT, GALLERIES_KEPT = 16, 4
 
 
 class Shelf:
@@ -23,9 +24,8 @@ class Shelf:
         }
         for model in self.bundled.values():
             runner_of(TASKS[model.entry.task]).warm_up(model)
-        self.own = lru_cache(OWN_MODELS_KEPT)(
-            lambda name, version: load_model(backend.storage.own_models(), name, self.device)
-        )
+        self.own = lru_cache(OWN_MODELS_KEPT)(self._load_own)
+        self.galleries: list[str] = []  # The folders of those last used, the latest first.
 
     def take(self, job: JobRecord) -> tuple[Model, Gallery | None, ModelUsed]:
         """What `job` runs on, and how its record names that."""
@@ -36,12 +36,18 @@ class Shelf:
         if not job.params.get("gallery"):
             return model, None, used(model)
         record = self.backend.galleries.get(job.owner, job.params["gallery"])
-        gallery = Gallery(record.labels, self.backend.storage.path(record.folder) / THUMBNAILS)
+        gallery = Gallery(record.labels, self.backend.storage.fetch(f"{record.folder}/{THUMBNAILS}"))
+        self.galleries = list(dict.fromkeys([record.folder, *self.galleries]))
+        if len(self.galleries) > GALLERIES_KEPT:
+            self.backend.storage.release(self.galleries.pop())
         return (
             model,
             gallery,
             ModelUsed(name=f"gallery {record.name}", version=record.version, device=str(self.device)),
         )
+
+    def _load_own(self, name: str, version: str) -> Model:
+        return load_model(self.backend.storage.store_with(name), name, self.device)
 
 
 def used(model: Model) -> ModelUsed:

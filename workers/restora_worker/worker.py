@@ -1,19 +1,17 @@
 """A process that holds the models and takes one job at a time."""
 
-import ctypes
 import logging
-import platform
 import threading
 import uuid
 from collections.abc import Sequence
 from typing import cast, get_args
 
-import cv2
-import torch
 from celery import signals
 from redis import RedisError
 
 from restora.errors import SetupError
+from restora.logs import JOB
+from restora.pipeline.process import tune_process
 from restora.service import presence
 from restora.service.backend import Backend
 from restora.service.queue import RUN_JOB, queue_name
@@ -26,8 +24,6 @@ from restora_worker.shelf import Shelf, used
 
 log = logging.getLogger(__name__)
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-
 
 class Worker:
     def __init__(self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str]) -> None:
@@ -37,12 +33,8 @@ class Worker:
                     f"There is no {kind} named {unknown[0]}. The {kind}s are: {', '.join(known)}."
                 )
         self.backend = Backend(settings)
-        if settings.threads:
-            torch.set_num_threads(settings.threads)
-            cv2.setNumThreads(settings.threads)
-        _keep_freed_memory()
-        torch.set_flush_denormal(True)
-        torch.backends.cudnn.allow_tf32 = False  # So that a GPU gives what the CPU does.
+        self.backend.storage.check_reach()
+        tune_process(settings.threads)
         self.shelf, self.stopping = Shelf(self.backend, tasks), threading.Event()
         info = presence.WorkerInfo(id=uuid.uuid4().hex, models=list(map(used, self.shelf.bundled.values())))
         self.patrol = Patrol(
@@ -89,17 +81,12 @@ class Worker:
         self.patrol.busy = True
         try:
             if not self.stopping.is_set() and (job := self.backend.jobs.claim(task, size)):
+                JOB.set(job.id)
                 log.info("Job %s (%s) started, attempt %d", job.id, task, job.attempts)
                 Attempt(self.backend, job, self.shelf, self.stopping).run()
         except RedisError as error:
             log.warning("Redis does not answer: %s", error)
         finally:
+            JOB.set(None)
             self.patrol.heard()
             self.patrol.busy = False
-
-
-def _keep_freed_memory() -> None:
-    """Else glibc hands each large tensor back to the system, and the next one faults its pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 100 << 20)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 800 << 20)

@@ -2,67 +2,73 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from restora.errors import SetupError
+from restora.cli.task_commands import add_task_command
+from restora.errors import SetupError, UnavailableError, needing_extra
+from restora.logs import set_up_logs
 from restora.model_store import ModelStore
 from restora.tasks import TASKS
 
-SETUP_EXIT = 2
+if TYPE_CHECKING:
+    from restora.service.settings import Settings
+
+SETUP_EXIT, UNAVAILABLE_EXIT = 2, 3
 
 cli = typer.Typer(
     help="Restora repairs what cameras get wrong.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 train = typer.Typer(help="Train a model of your own.", no_args_is_help=True)
-cli.add_typer(train, name="train")
+cli.add_typer(train, name="train", rich_help_panel="Models")
+for task in TASKS.values():
+    add_task_command(cli, task)
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
 DataDir = Annotated[Path | None, typer.Option(help="Where jobs and their files are kept.")]
 
 
-@cli.command()
+@cli.command(rich_help_panel="Service")
 def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
     """Run the API, workers and, unless RESTORA_REDIS_URL is set, a broker."""
-    with _extra("all"):
+    with needing_extra("all"):
         from restora.cli.supervisor import supervise
-        from restora.service.settings import load_settings
 
-        supervise(load_settings(host=host, port=port, data_dir=data_dir))
+        supervise(_settings(host=host, port=port, data_dir=data_dir))
 
 
-@cli.command()
+@cli.command(rich_help_panel="Service")
 def api(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
     """Run the API alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
-    with _extra("api"):
-        from restora.service.settings import load_settings
+    with needing_extra("api"):
         from restora_api import server
-    server.serve(load_settings(host=host, port=port, data_dir=data_dir))
+    server.serve(_settings(host=host, port=port, data_dir=data_dir))
 
 
-@cli.command()
+@cli.command(rich_help_panel="Service")
 def worker(
     tasks: Annotated[str, typer.Option(help="The tasks to take, with commas between.")] = ",".join(TASKS),
     queues: Annotated[str, typer.Option(help="Which jobs to take: quick, long or both.")] = "quick,long",
     device: Annotated[
         str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")
     ] = None,
+    threads: Annotated[
+        int | None, typer.Option(help="Threads to compute on.", show_default="the cores")
+    ] = None,
     data_dir: DataDir = None,
 ) -> None:
     """Run one worker alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
-    with _extra("worker"):
-        from restora.service.settings import load_settings
+    with needing_extra("worker"):
         from restora_worker.worker import Worker
     names, sizes = ([name.strip().lower() for name in text.split(",")] for text in (tasks, queues))
-    Worker(load_settings(device=device, data_dir=data_dir), names, sizes).serve()
+    Worker(_settings(device=device, threads=threads, data_dir=data_dir), names, sizes).serve()
 
 
 @train.command()
@@ -77,7 +83,7 @@ def classify(
     data_dir: DataDir = None,
 ) -> None:
     """Train a classifier of your own classes. The service then serves it by name."""
-    with _extra("worker"):
+    with needing_extra("worker"):
         from restora.cli.own_model import train_classifier
         from restora.service.settings import load_settings
     logging.getLogger("restora.train").setLevel(logging.WARNING)
@@ -86,7 +92,7 @@ def classify(
     )
 
 
-@cli.command()
+@cli.command(rich_help_panel="Models")
 def models(
     model_dir: Annotated[
         Path | None, typer.Option(envvar="RESTORA_MODEL_DIR", help="Another model store.")
@@ -100,22 +106,17 @@ def models(
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for chatty in ("celery", "httpx", "pyvips"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    set_up_logs()
     try:
         cli()
-    except SetupError as error:
+    except (SetupError, UnavailableError) as error:
         print(f"restora: {error}", file=sys.stderr)
-        sys.exit(SETUP_EXIT)
+        sys.exit(SETUP_EXIT if isinstance(error, SetupError) else UNAVAILABLE_EXIT)
 
 
-@contextmanager
-def _extra(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise SetupError(
-            f"This command needs the [{name}] extra, as {error.name} is missing. "
-            f"In Restora's folder, run: pip install '.[{name}]'"
-        ) from error
+def _settings(**flags: object) -> "Settings":
+    from restora.service.settings import load_settings
+
+    settings = load_settings(**flags)
+    set_up_logs(settings.log_format == "json")
+    return settings

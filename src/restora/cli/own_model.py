@@ -14,8 +14,10 @@ from restora.media.thumbnail import thumbnail
 from restora.model_store import ModelStore, Recipe
 from restora.restore.classify.network import InvariantNetwork
 from restora.restore.models import pick_device
+from restora.service.s3 import S3
 from restora.service.settings import Settings
-from restora.service.storage import Storage
+from restora.service.storage import open_storage
+from restora.tasks.endings import files_in
 from restora.tasks.task import NAME
 from restora.train.classifier import Examples, fit_classifier
 from restora.train.export import export
@@ -23,18 +25,17 @@ from restora.train.export import export
 SIDE = 40
 VARIETY = 0.03
 HELD_OUT_SHARE = 0.2
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif"}
 
 
 def train_classifier(settings: Settings, folder: Path, name: str, minutes: float, replace: bool) -> None:
-    store = Storage(settings).own_models()
+    storage = open_storage(settings, S3(settings))
     if not re.fullmatch(NAME, name) or name in (
         entry.name for entry in ModelStore(settings.model_dir).entries()
     ):
         raise SetupError(
             f"{name!r} cannot be a model's name. Pass --name, with letters, digits, '.', '_' and '-'."
         )
-    if not replace and name in (entry.name for entry in store.entries_if_any()):
+    if not replace and name in (entry.name for entry in storage.own_models().entries_if_any()):
         raise SetupError(f"There is a model named {name} already. Pass --name or --replace.")
     labels, examples = _read(folder, settings)
     rng, held = np.random.default_rng(0), np.zeros(len(examples.classes), bool)
@@ -60,29 +61,18 @@ def train_classifier(settings: Settings, folder: Path, name: str, minutes: float
         processor_minutes=round(done.minutes, 1),
         torch_version=torch.__version__,
     )
-    export(
-        network,
-        store,
-        name,
-        "classify",
-        recipe,
-        [f"{len(held)} images in {len(labels)} classes"],
-        versioned=True,
-    )
+    with storage.changing_models() as store:
+        data = [f"{len(held)} images in {len(labels)} classes"]
+        export(network, store, name, "classify", recipe, data, versioned=True)
     print(f"Held-out accuracy: {accuracy:.1%}, on {held.sum()} images under 10 to 90 degrees of spin.")
-    print(f"Saved in {store.folder}. Post to /v1/classify with model={name}.")
+    print(f"Saved in {settings.storage_url or store.folder}. Post to /v1/classify with model={name}.")
 
 
 def _read(folder: Path, settings: Settings) -> tuple[list[str], Examples]:
-    def visible(path: Path) -> bool:
-        return not any(part.startswith(".") for part in path.relative_to(folder).parts)
-
     classes = {
-        part.name: sorted(
-            path for path in part.rglob("*") if path.suffix.lower() in SUFFIXES and visible(path)
-        )
+        part.name: files_in(part, "image")
         for part in sorted(folder.iterdir())
-        if part.is_dir() and visible(part)
+        if part.is_dir() and not part.name.startswith(".")
     }
     if len(classes) < 2:
         raise SetupError(f"{folder} must hold a folder of images for each of two or more classes.")

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import logging
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -90,18 +91,12 @@ def _run(settings: Settings, stack: ExitStack) -> None:
     _await(lambda: bool(redis.ping()), brokers, REDIS_PATIENCE_S, "Redis")
 
     shared = {"redis_url": url, "host": settings.host, "port": settings.port, "data_dir": settings.data_dir}
-    if settings.workers > 1 and not settings.threads:
-        shared["threads"] = max((os.cpu_count() or 1) // settings.workers, 1)
     env = os.environ | {f"RESTORA_{name.upper()}": str(value) for name, value in shared.items()}
     env.setdefault("GOMP_SPINCOUNT", "5000")  # Workers share cores, so idle threads must soon give way.
-    known = presence.alive(redis)
-    quick = ["worker", "--queues", "quick" if settings.long_workers else "quick,long"]
-    for arguments in [
-        ["api"],
-        *[quick] * settings.workers,
-        *[["worker", "--queues", "long"]] * settings.long_workers,
-    ]:
-        others.append(Part(arguments[0], [sys.executable, "-P", "-m", "restora", *arguments], env))
+    known, command = presence.alive(redis), [sys.executable, "-P", "-m", "restora"]
+    others.append(Part("api", [*command, "api"], env))
+    for options in worker_options(settings, _count_gpus() if settings.device in ("auto", "cuda") else 0):
+        others.append(Part("worker", [*command, "worker", *options], env))
 
     def ready() -> bool:
         socket.create_connection((settings.host, settings.port), timeout=1).close()
@@ -110,7 +105,7 @@ def _run(settings: Settings, stack: ExitStack) -> None:
     _await(ready, brokers + others, float("inf"), "The service")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     log.info(
-        "Restora is ready at http://%s:%d (see /docs); its data is in %s",
+        "Restora is ready at http://%s:%d, with its data in %s",
         host,
         settings.port,
         settings.data_dir,
@@ -119,6 +114,27 @@ def _run(settings: Settings, stack: ExitStack) -> None:
         time.sleep(RESTART_PAUSE_S)
         for part in brokers + others:
             part.revive()
+
+
+def worker_options(settings: Settings, gpus: int) -> list[list[str]]:
+    """Each worker's arguments. By default, each of several GPUs has one."""
+    quick = settings.workers or max(gpus - settings.long_workers, 1)
+    queues = ["quick" if settings.long_workers else "quick,long"] * quick + ["long"] * settings.long_workers
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = ["--threads", str(settings.threads or max(cores // quick, 1))] if quick > 1 else []
+    return [
+        ["--queues", names, *threads, *(["--device", f"cuda:{index % gpus}"] if gpus > 1 else [])]
+        for index, names in enumerate(queues)
+    ]
+
+
+def _count_gpus() -> int:
+    if not shutil.which("nvidia-smi"):
+        return 0
+    script = "import torch; print(torch.cuda.device_count())"  # In its own process: torch is large.
+    return int(
+        subprocess.run([sys.executable, "-P", "-c", script], stdout=subprocess.PIPE, check=True).stdout
+    )
 
 
 def _await(ready: Callable[[], bool], parts: list[Part], patience_s: float, what: str) -> None:

@@ -2,21 +2,21 @@
 
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 import av
 import numpy as np
 
 from restora.limits import Limits
 from restora.media.gyro import GyroLog
+from restora.media.upload import Readable
 from restora.media.video import open_container
 
 TYPES = {b"s": ">i2", b"S": ">u2", b"l": ">i4", b"L": ">u4", b"f": ">f4"}
 
 
-def embedded_gyro(path: Path, field: str, limits: Limits) -> GyroLog | None:
+def embedded_gyro(source: Readable, field: str, limits: Limits) -> GyroLog | None:
     """The log on the video's own clock. The order of its axes differs by model, so is left unknown."""
-    with open_container(path, field, limits) as container:
+    with open_container(source, field, limits) as container:
         tracks = [
             x for x in container.streams.data if "gopro met" in x.metadata.get("handler_name", "").lower()
         ]

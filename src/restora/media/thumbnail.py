@@ -1,9 +1,15 @@
 """Small square copies, which are all that recognition looks at."""
 
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
 import numpy as np
 from PIL import Image
 
-from restora.media.image import Picture
+from restora.errors import InputError
+from restora.limits import Limits
+from restora.media.image import Picture, read_image
+from restora.media.upload import Upload
 
 GALLERY_SIDE = 96
 
@@ -30,3 +36,14 @@ def thumbnail(picture: Picture, side: int, square: Square | None = None) -> np.n
             plane *= picture.alpha[..., 0] / np.float32(picture.white)
         planes.append(np.asarray(Image.fromarray(plane).resize((side, side), Image.Resampling.BILINEAR, box)))
     return np.dstack(planes * (3 // channels)).round().astype(np.uint8)
+
+
+def gallery_of(uploads: Sequence[Upload], limits: Limits) -> tuple[list[str], np.ndarray]:
+    """The references' labels and thumbnails."""
+    labels = [PureWindowsPath(upload.name).stem for upload in uploads]  # Either kind of slash.
+    if "" in labels:
+        raise InputError(
+            f"images[{labels.index('')}]", "it has no file name, and that is its label. Give it one."
+        )
+    pictures = (read_image(x.path, f'images[{index}] "{x.name}"', limits) for index, x in enumerate(uploads))
+    return labels, np.array([thumbnail(picture, GALLERY_SIDE) for picture in pictures])

@@ -1,10 +1,10 @@
 """Reading video files."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, cast
 
 import av
@@ -12,6 +12,7 @@ import numpy as np
 
 from restora.errors import InputError
 from restora.limits import Limits
+from restora.media.upload import Readable
 
 READABLE = "MP4, MOV or WebM"
 # With these, no upload can be a playlist, or have a demuxer open anything else.
@@ -30,10 +31,10 @@ class VideoHeader:
 
 
 @contextmanager
-def open_container(path: Path, field: str, limits: Limits) -> Iterator[Any]:
+def open_container(source: Readable, field: str, limits: Limits) -> Iterator[Any]:
     # Finding the streams may decode a frame, so the decoders are told the limit too.
     options = {"max_pixels": str(min(2 * limits.max_video_pixels, 2**31 - 1))}
-    with path.open("rb") as file:
+    with source.open("rb") as file:
         try:
             container = av.open(
                 file, "r", options=options, container_options=GUARDS, metadata_errors="ignore"
@@ -41,9 +42,7 @@ def open_container(path: Path, field: str, limits: Limits) -> Iterator[Any]:
         except (av.FFmpegError, OSError, ValueError) as error:
             file.seek(4)
             if file.read(4) == b"ftyp":
-                cause = (
-                    f"the file breaks off at byte {path.stat().st_size:,}, before its index. Send all of it."
-                )
+                cause = f"the file breaks off at byte {file.seek(0, os.SEEK_END):,}, before its index. Send all of it."
             else:
                 cause = f"this is not a video, or its header is damaged. Send {READABLE}."
             raise InputError(field, cause) from error
@@ -51,16 +50,16 @@ def open_container(path: Path, field: str, limits: Limits) -> Iterator[Any]:
             yield container
 
 
-def video_header(path: Path, field: str, limits: Limits) -> VideoHeader:
-    with open_container(path, field, limits) as container:
-        stream = picture_stream(container, field)
-        seconds = _seconds(container, stream)
-        header = VideoHeader(
-            stream.width,
-            stream.height,
-            stream.frames or round(seconds * float(stream.guessed_rate or 30)),
-            seconds,
-        )
+def video_header(source: Readable, field: str, limits: Limits) -> VideoHeader:
+    with open_container(source, field, limits) as container:
+        return header_of(container, field, limits)
+
+
+def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
+    stream = picture_stream(container, field)
+    seconds = _seconds(container, stream)
+    frames = stream.frames or round(seconds * float(stream.guessed_rate or 30))
+    header = VideoHeader(stream.width, stream.height, frames, seconds)
     limits.enforce("max_video_pixels", header.width * header.height, field, "the pixel count of a frame")
     limits.enforce("max_video_frames", header.frames, field, "the number of frames")
     limits.enforce("max_video_s", header.seconds, field, "the duration in seconds")
@@ -80,19 +79,18 @@ def picture_stream(container: Any, field: str) -> Any:
     return streams[0]
 
 
-def decode(
-    container: Any, field: str, limits: Limits, on_other: Callable[[Any], None] | None = None
-) -> Iterator[av.VideoFrame]:
-    """Every frame, with rising timestamps. `on_other` gets the other streams' packets as they come."""
+def decode(container: Any, field: str, limits: Limits, before: int = 0) -> Iterator[av.VideoFrame]:
+    """Every frame, with rising timestamps. After a seek, about `before` of them have been left out."""
     stream = picture_stream(container, field)
     stream.thread_type = "AUTO"
     step = max(round(1 / (Fraction(stream.guessed_rate or 30) * stream.time_base)), 1)
-    count, packets, first, last, end_s = 0, 0, 0, 0, 0.0
+    count, position, first, last, end_s = 0, None, stream.start_time or 0, 0, 0.0
 
     def broken(cause: str) -> InputError:
         reached = float((last - first) * stream.time_base) if count else 0
         return InputError(
-            field, f"the video {cause} after {count:,} frames, at {reached:.2f} s. Send the whole file again."
+            field,
+            f"the video {cause} after {before + count:,} frames, at {reached:.2f} s. Send the whole file again.",
         )
 
     try:
@@ -100,29 +98,29 @@ def decode(
             if packet.pts is not None:
                 end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is not stream:
-                if on_other and packet.size:
-                    on_other(packet)
                 continue
             if packet.is_corrupt:
                 raise broken("breaks off")
-            packets += bool(packet.size)
+            position = packet.pos if packet.size else position
             for frame in packet.decode():
                 if frame.pts is None:
                     frame.pts = last + step if count else 0
                 frame.pts = last = max(frame.pts, last + 1) if count else frame.pts
-                first, count = first if count else last, count + 1
+                first, count = first if count or before else last, count + 1
                 frame.time_base = stream.time_base
                 limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
                 limits.enforce(
                     "max_video_pixels", frame.width * frame.height, field, "the pixel count of a frame"
                 )
+                seconds = float((last - first) * stream.time_base)
+                limits.enforce("max_video_s", seconds, field, "the duration in seconds, at least,")
                 yield frame
     except av.FFmpegError as error:
         raise broken("is damaged or breaks off") from error
     # An edit list may hide frames, so it is a file's length that shows whether its end is there.
     due_s = (container.duration or 0) / av.time_base + min(container.start_time or 0, 0) / av.time_base
-    indexed = len(stream.index_entries) if "mov" in container.format.name else 0
-    if not count or packets < indexed or (not indexed and end_s < due_s - SHORT_BY_S):
+    indexed = "mov" in container.format.name and len(stream.index_entries)
+    if not count or (position != stream.index_entries[-1].pos if indexed else end_s < due_s - SHORT_BY_S):
         raise broken("breaks off")
 
 

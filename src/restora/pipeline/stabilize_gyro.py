@@ -24,7 +24,7 @@ class GyroHelp:
         log = (
             read_gyro(files["gyro"], "gyro", work.limits)
             if "gyro" in files
-            else embedded_gyro(clip.path, "video", work.limits)
+            else embedded_gyro(clip.source, "video", work.limits)
         )
         self.log = log and as_told(log, work.params, self.source)
         self.frame_times = (

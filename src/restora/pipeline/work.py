@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from restora.limits import Limits
+from restora.limits import SEGMENT_FRAMES, Limits
 from restora.media.upload import Upload
+from restora.pipeline.checkpoints import Checkpoints
 from restora.restore.models import Model
 from restora.restore.tiling import TILE_SHARE
 from restora.tasks.task import Params, Task
@@ -33,6 +34,8 @@ class Work(Generic[P]):
     limits: Limits
     folder: Path  # For the files that come out.
     progress: Callable[[float], None]  # Takes the share done. It may raise, to stop the work.
+    checkpoints: Checkpoints
+    segment_frames: int = SEGMENT_FRAMES
     gallery: Gallery | None = None
 
     @property

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import torch
 
-Piece, Result = TypeVar("Piece"), TypeVar("Result")
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
 MAX_LANES = 4  # Each holds a piece in memory. Further cores split the operations within a lane.
 

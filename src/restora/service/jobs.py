@@ -5,15 +5,17 @@ queued again, and whatever the old holder then tries is refused: so a job ends e
 """
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast, get_args
 
 from redis import Redis
 from redis.client import Pipeline
 
-from restora.service import indexes
+from restora.errors import NotFoundError
+from restora.job import JobError
+from restora.service import indexes, stats
 from restora.service.connection import now
-from restora.service.record import Delivery, Ending, JobError, JobRecord, Size
+from restora.service.record import Delivery, Ending, Idempotency, JobRecord, Size
 
 LEASE_S = 10.0
 MAX_ATTEMPTS = 3
@@ -31,7 +33,7 @@ class Jobs:
         watched = [indexes.idempotency_key(job.owner, job.idempotency.key)] if job.idempotency else []
 
         def attempt(pipe: Pipeline) -> JobRecord:
-            if watched and (first := self.get(str(self.redis.get(watched[0])))):
+            if first := self.first_with(job.owner, job.idempotency):
                 return first
             pipe.multi()
             indexes.write(pipe, None, job, job.created_at, self.lease_s)
@@ -43,22 +45,15 @@ class Jobs:
         stored = self.redis.get(indexes.record_key(job_id))
         return JobRecord.model_validate_json(stored) if stored else None
 
-    def page(
-        self, owner: str, task: str | None, status: str | None, cursor: str | None, count: int
-    ) -> tuple[list[JobRecord], str | None]:
-        """An owner's jobs from before `cursor`, newest first, and the next page's cursor."""
-        key = indexes.listing_key(owner, task, status)
-        cursors = cast(
-            list[str], self.redis.zrevrangebylex(key, f"({cursor}" if cursor else "+", "-", 0, count + 1)
-        )
-        stored = (
-            self.redis.mget([indexes.record_key(x.partition("-")[2]) for x in cursors[:count]])
-            if cursors
-            else []
-        )
-        return [JobRecord.model_validate_json(x) for x in stored if x], cursors[count - 1] if len(
-            cursors
-        ) > count else None
+    def owned(self, job_id: str, owner: str) -> JobRecord:
+        job = self.get(job_id)
+        if job is None or job.owner != owner:
+            raise NotFoundError("id: there is no such job. It may have expired, or been deleted.")
+        return job
+
+    def first_with(self, owner: str, idempotency: Idempotency | None) -> JobRecord | None:
+        job_id = idempotency and self.redis.get(indexes.idempotency_key(owner, idempotency.key))
+        return self.get(str(job_id)) if job_id else None
 
     def position(self, job: JobRecord) -> int | None:
         """How many jobs are ahead of this one in its queue."""
@@ -73,14 +68,12 @@ class Jobs:
                     pipe.zcard(indexes.queued_key(task, size))
             return sum(pipe.execute())
 
-    def due(self, index: str, grace_s: float = 0, count: int = DUE_AT_ONCE) -> list[str]:
-        """The members of one of `indexes`' sorted sets whose time came at least `grace_s` ago."""
-        return cast(
-            list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis) - grace_s, start=0, num=count)
-        )
+    def due(self, index: str, count: int = DUE_AT_ONCE) -> list[str]:
+        """The members of one of `indexes`' sorted sets whose time has come."""
+        return cast(list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis), start=0, num=count))
 
     def claim(self, task: str, size: Size) -> JobRecord | None:
-        """Take the lease of a queue's oldest job. None if the queue is empty, as when a message comes twice."""
+        """Take the lease of the job whose turn it is. None if the queue is empty, as when a message comes twice."""
 
         def fields(job: JobRecord, time: float) -> Fields | None:
             running = {
@@ -103,13 +96,17 @@ class Jobs:
         """Extend the lease. False if it was lost."""
         return self._change_held(held, lambda job, time: {"progress": progress})
 
-    def finish(self, held: JobRecord, ending: Ending) -> bool:
+    def note_checkpoint(self, held: JobRecord) -> bool:
+        """A job that gets further is not what kills its workers, so its earlier attempts are forgiven."""
+        return self._change_held(held, lambda job, time: {"checkpointed": True, "attempts": 1})
+
+    def finish(self, held: JobRecord, ending: Ending, stages_s: Mapping[str, float] = {}) -> bool:
         """End the job. False if the lease was lost."""
-        return self._change_held(held, lambda job, time: self._ended(job, ending, time))
+        return self._change_held(held, lambda job, time: self._ended(job, ending, time), stages_s)
 
     def release(self, held: JobRecord) -> bool:
         """Hand a job back on a clean shutdown, which does not count as an attempt."""
-        return self._change_held(held, lambda job, time: _REQUEUED | {"attempts": held.attempts - 1})
+        return self._change_held(held, lambda job, time: _REQUEUED | {"attempts": job.attempts - 1})
 
     def cancel(self, job_id: str) -> JobRecord | None:
         """The job as it then stands: one that has ended stays as it is."""
@@ -148,7 +145,12 @@ class Jobs:
         changed = [self.change(job_id, fields) for job_id in self.due(indexes.LEASES)]
         return [job for job in changed if job and job.status == "queued"]
 
-    def change(self, job_id: str, fields: Callable[[JobRecord, float], Fields | None]) -> JobRecord | None:
+    def change(
+        self,
+        job_id: str,
+        fields: Callable[[JobRecord, float], Fields | None],
+        stages_s: Mapping[str, float] = {},
+    ) -> JobRecord | None:
         """Set what `fields` returns, atomically. It runs again if another writer was first."""
 
         def attempt(pipe: Pipeline) -> JobRecord | None:
@@ -158,6 +160,7 @@ class Jobs:
             changed = job.model_copy(update=update)
             pipe.multi()
             indexes.write(pipe, job, changed, time, self.lease_s)
+            stats.count(pipe, job, changed, stages_s)
             return changed
 
         return cast(
@@ -165,13 +168,19 @@ class Jobs:
             self.redis.transaction(cast(Any, attempt), indexes.record_key(job_id), value_from_callable=True),
         )
 
-    def _change_held(self, held: JobRecord, fields: Callable[[JobRecord, float], Fields]) -> bool:
+    def _change_held(
+        self,
+        held: JobRecord,
+        fields: Callable[[JobRecord, float], Fields],
+        stages_s: Mapping[str, float] = {},
+    ) -> bool:
         return bool(
             self.change(
                 held.id,
                 lambda job, time: (
                     {"model": held.model} | fields(job, time) if job.lease == held.lease else None
                 ),
+                stages_s,
             )
         )
 

@@ -5,9 +5,9 @@ from typing import cast
 from pydantic import BaseModel
 from redis import Redis
 
+from restora.job import ModelUsed
 from restora.service.connection import now
 from restora.service.jobs import LEASE_S
-from restora.service.record import ModelUsed
 
 WORKERS = "restora:workers"  # Workers as JSON, scored by when they count as gone.
 

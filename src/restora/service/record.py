@@ -1,34 +1,19 @@
 """The job record: the one truth about a job. It is stored data, so its format has a version."""
 
+import json
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, field_validator
 
-from restora.errors import RestoraError
+from restora.job import JobError, ModelUsed, Status
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Size = Literal["quick", "long"]  # Each has its own queues, so that a long job holds up no photo.
 
 
-class ModelUsed(BaseModel):
-    name: str
-    version: str
-    device: str
-
-
-class JobError(BaseModel):
-    code: str
-    message: str
-    retryable: bool = Field(description="Whether the same request may succeed if it is sent again.")
-
-    @classmethod
-    def of(cls, error: RestoraError) -> "JobError":
-        return cls(code=error.code, message=str(error), retryable=error.retryable)
-
-
 class StoredFile(BaseModel):
-    key: str
+    key: str  # In the storage; or with an `etag`, the URL of an object of the caller's.
     media_type: str
+    etag: str | None = None
 
 
 class Ending(BaseModel):
@@ -58,18 +43,21 @@ class Delivery(BaseModel):
 
 
 class JobRecord(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     id: str
     task: str
     owner: str
     params: dict[str, Any]
-    inputs: dict[str, list[str]]  # Storage keys, by field.
+    inputs: dict[str, list[str]]  # Storage keys or objects' URLs, by field.
     input_names: dict[str, str] = {}  # The caller's name for each file, by storage key.
+    input_etags: dict[str, str] = {}  # Of each input that is an object of the caller's, by URL.
     size: Size = "quick"
+    megapixels: float = 0.0  # Over all frames.
     idempotency: Idempotency | None = None
     status: Status = "queued"
     progress: float = 0.0
-    attempts: int = 0
+    attempts: int = 0  # Since the last checkpoint.
+    checkpointed: bool = False
     lease: str | None = None  # The token of the one attempt that may change a running job.
     model: ModelUsed | None = None
     created_at: float  # Unix time by Redis's clock, which all machines share.
@@ -78,6 +66,21 @@ class JobRecord(BaseModel):
     expires_at: float | None = None
     ending: Ending = Ending()
     delivery: Delivery | None = None
+
+    @field_validator("format_version", mode="before")
+    @classmethod
+    def _migrate(cls, version: int) -> int:
+        return 2 if version == 1 else version  # What 1 lacks has the right defaults.
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The caller's metadata, as a query string spells it."""
+        pairs = (self.params.get("metadata") or {}).items()
+        return {name: value if isinstance(value, str) else json.dumps(value) for name, value in pairs}
+
+    @property
+    def checkpoints(self) -> str:
+        return f"{self.folder}/checkpoints"
 
     @property
     def folder(self) -> str:

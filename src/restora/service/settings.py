@@ -1,7 +1,7 @@
 """Every setting. Each is the environment variable `RESTORA_` plus its name in capitals."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -17,7 +17,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from restora.errors import SetupError
-from restora.limits import Limits
+from restora.limits import SEGMENT_FRAMES, Limits
+from restora.tasks.task import Keyword
+
+Endpoint = Annotated[str | None, Field(pattern="^https?://")]
+Prefixes = Annotated[list[Annotated[str, Field(pattern="^s3://[^/]")]], NoDecode]
 
 
 class Settings(BaseSettings, Limits):
@@ -38,13 +42,25 @@ class Settings(BaseSettings, Limits):
     data_dir: Path = Field(default_factory=lambda: user_data_path("restora"))
     redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://")
     storage_url: str | None = None
+    s3_endpoint: Endpoint = None
+    s3_public_endpoint: Endpoint = None
+    s3_region: str | None = None
+    s3_access_key_id: str | None = None
+    s3_secret_access_key: SecretStr | None = None
+    input_prefixes: Prefixes = []
+    output_prefixes: Prefixes = []
+    segment_frames: int = Field(SEGMENT_FRAMES, ge=16)
+    log_format: Annotated[Literal["text", "json"], Keyword] = "text"
+    health_file: Path | None = None
     model_dir: Path | None = None
     device: str = "auto"
-    workers: PositiveInt = 1
+    workers: PositiveInt | None = None
     long_workers: NonNegativeInt = 1
     threads: PositiveInt | None = None
 
-    @field_validator("api_keys", "key_owners", "webhook_networks", mode="before")
+    @field_validator(
+        "api_keys", "key_owners", "webhook_networks", "input_prefixes", "output_prefixes", mode="before"
+    )
     @classmethod
     def _split(cls, keys: Any) -> Any:
         return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
@@ -60,6 +76,13 @@ class Settings(BaseSettings, Limits):
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+    @field_validator("s3_secret_access_key")
+    @classmethod
+    def _with_its_id(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if bool(secret) != bool(info.data.get("s3_access_key_id")):
+            raise ValueError("it and RESTORA_S3_ACCESS_KEY_ID must be set together")
+        return secret
 
     def required_redis_url(self) -> str:
         if not self.redis_url:

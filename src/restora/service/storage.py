@@ -1,47 +1,174 @@
-"""Where jobs' files live: a folder that the API and the workers share."""
+"""Where jobs' files live: a folder that the API and the workers share, or a bucket."""
 
+import fcntl
 import os
 import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from restora.errors import DiskFullError, SetupError
-from restora.model_store import ModelStore
+from restora.errors import DiskFullError, GoneError, RefusedError, SetupError, StorageError
+from restora.model_store import MANIFEST, ModelStore
+from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
+
+MODELS = "models"
 
 
 class Storage:
-    """Files by key. Keys are made of our own ids and names, never of a caller's text."""
+    """Files by key, in a folder. Keys are made of our own ids and names, never of a caller's text.
 
-    def __init__(self, settings: Settings) -> None:
-        self.root = _folder(settings.storage_url) if settings.storage_url else settings.data_dir / "files"
-        private_folder(self.root)
+    Write a file at its `path`, and then `keep` or `settle` it.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = private_folder(root)
 
     def path(self, key: str) -> Path:
         return self.root / key
+
+    def find(self, key: str) -> Path | Object | None:
+        """The file, to be read where it lies."""
+        return self.path(key) if self.path(key).is_file() else None
+
+    def fetch(self, key: str) -> Path:
+        """The file, on this machine until its folder is released."""
+        if not self.path(key).is_file():
+            raise GoneError("One of the job's files is no longer in the service's storage.")
+        return self.path(key)
+
+    def release(self, folder: str) -> None:
+        """This machine has no more need of the folder's files."""
+
+    def keep(self, written: Path, key: str) -> None:
+        """Store a file that was written elsewhere under `root`: in one step, and durably."""
+        self.path(key).parent.mkdir(exist_ok=True)
+        _sync(written)
+        written.replace(self.path(key))
+        _sync(self.path(key).parent)
 
     def settle(self, folder: str) -> None:
         """Return only once a folder's files, and their names, would outlive a power cut."""
         for path in (
             *self.path(folder).iterdir(),
-            *map(self.path, map(str, (folder, *Path(folder).parents))),
+            *(self.root / x for x in (Path(folder), *Path(folder).parents)),
         ):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            _sync(path)
+
+    def copy(self, key: str, new_key: str) -> None:
+        """Within a folder that is yet to be settled."""
+        try:
+            self.path(new_key).hardlink_to(self.fetch(key))
+        except OSError:  # Some file systems have no links.
+            shutil.copyfile(self.path(key), self.path(new_key))
+
+    def remove(self, folder: str) -> None:
+        shutil.rmtree(self.path(folder), ignore_errors=True)
+
+    def check_reach(self) -> None:
+        """Stop a start with wrong settings."""
 
     def check_room(self, needed: int) -> None:
         if shutil.disk_usage(self.root).free < needed:
             raise DiskFullError
 
     def own_models(self) -> ModelStore:
-        """Those that users have trained."""
-        return ModelStore(self.path("models"))
+        """Those that users have trained. To read a model's file, use `store_with`."""
+        return ModelStore(self.path(MODELS))
 
-    def remove(self, prefix: str) -> None:
-        shutil.rmtree(self.path(prefix), ignore_errors=True)
+    def store_with(self, name: str) -> ModelStore:
+        self.fetch(f"{MODELS}/{(store := self.own_models()).entry(name).file}")
+        return store
+
+    @contextmanager
+    def changing_models(self) -> Iterator[ModelStore]:
+        yield self.own_models()
+
+
+class BucketStorage(Storage):
+    """Its folder is this process's own, and holds only what is on its way to or from the bucket."""
+
+    def __init__(self, s3: S3, top: Address, scratch: Path) -> None:
+        self.s3, self.top = s3, top
+        with _locked(private_folder(scratch), fcntl.LOCK_EX):
+            for folder in scratch.iterdir():
+                with (
+                    suppress(OSError),
+                    _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
+                ):  # Its process is dead.
+                    shutil.rmtree(folder)
+            super().__init__(Path(tempfile.mkdtemp(dir=scratch)))
+            fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_EX)
+
+    def find(self, key: str) -> Object | None:
+        return self.s3.find(self.top / key)
+
+    def fetch(self, key: str) -> Path:
+        if not self.path(key).is_file():
+            self._download(key)
+        return super().fetch(key)
+
+    def release(self, folder: str) -> None:
+        super().remove(folder)
+
+    def keep(self, written: Path, key: str) -> None:
+        self.s3.put(written, self.top / key)
+        written.unlink()
+
+    def settle(self, folder: str) -> None:
+        for path in filter(Path.is_file, self.path(folder).iterdir()):
+            self.s3.put(path, self.top / folder / path.name)
+
+    def copy(self, key: str, new_key: str) -> None:
+        self.s3.copy(self.top / key, self.top / new_key)
+
+    def remove(self, folder: str) -> None:
+        self.release(folder)
+        self.s3.remove(self.top / folder)
+
+    def check_reach(self) -> None:
+        try:
+            self.s3.check_reach(self.top / "")
+        except (GoneError, RefusedError, StorageError) as error:
+            cause = "there is no such bucket." if isinstance(error, GoneError) else error
+            raise SetupError(f"RESTORA_STORAGE_URL: {cause}") from error
+
+    def own_models(self) -> ModelStore:
+        self._download(f"{MODELS}/{MANIFEST}")
+        return super().own_models()
+
+    @contextmanager
+    def changing_models(self) -> Iterator[ModelStore]:
+        store = self.own_models()
+        before = {entry.file for entry in store.entries_if_any()}
+        yield store
+        after = {entry.file for entry in store.entries()}
+        for name in (*(after - before), MANIFEST):
+            self.s3.put(store.folder / name, self.top / MODELS / name)
+        for name in before - after:
+            self.s3.delete(self.top / MODELS / name)
+
+    def _download(self, key: str) -> None:
+        if found := self.find(key):
+            partial = private_folder(self.path(key).parent) / f"{uuid.uuid4().hex}.partial"
+            with partial.open("wb") as file:
+                file.writelines(found.chunks())
+            partial.replace(self.path(key))
+
+
+def open_storage(settings: Settings, s3: S3) -> Storage:
+    url = settings.storage_url or str(settings.data_dir / "files")
+    parts = urlsplit(url)
+    if not parts.scheme:
+        return Storage(Path(url).expanduser().absolute())
+    if parts.scheme == "file" and parts.netloc in ("", "localhost"):
+        return Storage(Path(unquote(parts.path)))
+    if parts.scheme == "s3" and parts.netloc:
+        return BucketStorage(s3, Address.of(url), private_folder(settings.data_dir) / "scratch")
+    raise SetupError("RESTORA_STORAGE_URL must be /path, file:///path or s3://bucket/prefix.")
 
 
 def private_folder(path: Path) -> Path:
@@ -52,10 +179,22 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def _folder(url: str) -> Path:
-    parts = urlsplit(url)
-    if not parts.scheme:
-        return Path(url).expanduser().absolute()
-    if parts.scheme != "file" or parts.netloc not in ("", "localhost"):
-        raise SetupError("RESTORA_STORAGE_URL must name a folder, as /path or file:///path.")
-    return Path(unquote(parts.path))
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, how)
+        yield
+
+
+def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)

@@ -2,18 +2,24 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, ValidationError
 
 from restora.errors import InputError
 from restora.limits import Limits
 
-NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of a gallery or a model.
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # Of a gallery or a model, or in metadata.
+MAX_METADATA = 16
+MAX_URL = 1200
 
 ImageFormat = Literal["png", "jpeg", "webp", "tiff"]
+ENDINGS = (*get_args(ImageFormat), "heic", "avif", "gif", "bmp", "mp4", "mov", "webm", "mkv", "avi", "json")
 FileKind = Literal["image", "kernel", "flow", "stack", "video", "gyro", "times"]
 
 
@@ -49,14 +55,32 @@ def _folded(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return folded
 
 
-def _json(value: Any) -> Any:
+def _json(value: Any, fold: bool = True) -> Any:
     if not isinstance(value, str | bytes):
         return value
     try:
         # As bytes, the text may have a byte-order mark.
-        return json.loads(value.encode() if isinstance(value, str) else value, object_pairs_hook=_folded)
+        return json.loads(
+            value.encode() if isinstance(value, str) else value, object_pairs_hook=_folded if fold else None
+        )
     except (ValueError, RecursionError) as error:
         raise ValueError(f"this is not valid JSON ({error})") from error
+
+
+def _metadata(value: Any) -> Any:
+    pairs = value.items() if isinstance(value, dict) else [("", None)] * (value is not None)
+    if len(pairs) > MAX_METADATA or not all(
+        re.fullmatch(NAME, name)
+        and isinstance(item, str | int | float)
+        and len(str(item).encode()) <= 256
+        and (not isinstance(item, float) or math.isfinite(item))
+        for name, item in pairs
+    ):
+        raise ValueError(
+            f'this must be a JSON object such as {{"batch": "may"}}, with up to {MAX_METADATA} names (letters, digits, '
+            "'.', '_', '-'), each with a number, true, false or text of up to 256 bytes"
+        )
+    return value
 
 
 Number = Annotated[float, BeforeValidator(_not_boolean)]
@@ -73,9 +97,21 @@ class Params(Strict):
     """A task's fields other than its files."""
 
     webhook: HttpUrl | None = Field(None, description="A URL to post the job to when it ends.")
+    metadata: Annotated[
+        dict[str, Any] | None, BeforeValidator(_metadata), BeforeValidator(partial(_json, fold=False))
+    ] = Field(
+        None, description="Your own labels, as a JSON object. Jobs can be listed and cancelled by them."
+    )
+    output_url: str | None = Field(
+        None, max_length=MAX_URL, description="Where the result goes: s3://bucket/key."
+    )
+    overwrite: bool = Field(False, description="Whether the result may replace an object at output_url.")
 
     def check(self, width: int, height: int, limits: Limits) -> None:
         """Refuse values that do not suit an input of this size."""
+
+
+SERVICE_FIELDS = frozenset(Params.model_fields)  # They say nothing of the picture.
 
 
 class ImageParams(Params):
@@ -127,7 +163,23 @@ class Task:
     def model_names(self) -> tuple[str, ...]:
         return self.models or (self.name,)
 
-    def parse(self, values: Mapping[str, str | bytes], files: Collection[str]) -> Params:
+    def file(self, name: str) -> FileField:
+        return next(file for file in self.files if file.name == name)
+
+    def format_for(self, path: str, field: str, asked: str | None) -> ImageFormat | None:
+        """The image format that a result's name calls for, if any. A name that would lie is refused."""
+        ending = _format(PurePosixPath(path).suffix[1:])
+        fitting = {"image": (asked,) if asked else get_args(ImageFormat), "video": ("mp4",)}.get(
+            self.returns, ("json",)
+        )
+        if ending in ENDINGS and ending not in fitting:
+            raise InputError(
+                field,
+                f"the result is {' or '.join(fitting)}, so its name cannot end in {PurePosixPath(path).suffix}.",
+            )
+        return ending if self.returns == "image" and ending in ENDINGS else None
+
+    def parse(self, values: Mapping[str, Any], files: Collection[str]) -> Params:
         """Check a request's plain fields, given the names of the file fields that came with them."""
         file_names = [file.name for file in self.files]
         for name in values:
@@ -141,14 +193,20 @@ class Task:
         try:
             params = self.params.model_validate(values)
         except ValidationError as error:
-            raise _explain(error) from error
+            raise explained(error.errors()[0]["loc"], error.errors()[0]["msg"]) from error
+        if params.output_url and (
+            format := self.format_for(
+                params.output_url.strip(), "output_url", getattr(params, "format", None)
+            )
+        ):
+            params = params.model_copy(update={"format": format})
         given = [name for name in self.one_of if name in files or getattr(params, name, None) is not None]
         if len(given) > 1:
             raise InputError(", ".join(given), "these exclude each other. Send only one.")
         return params
 
 
-def _explain(error: ValidationError) -> InputError:
-    first = error.errors()[0]
-    cause = first["msg"].removeprefix("Value error, ")
-    return InputError(".".join(map(str, first["loc"]))[:60], f"{cause[0].lower()}{cause[1:]}.")
+def explained(place: Sequence[str | int], message: str) -> InputError:
+    """From one of pydantic's errors."""
+    cause = message.removeprefix("Value error, ")
+    return InputError(".".join(map(str, place))[:60], f"{cause[0].lower()}{cause[1:]}.")

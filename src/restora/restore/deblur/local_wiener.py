@@ -25,23 +25,23 @@ class LocalWiener:
     ) -> None:
         down, across = (_axis(side, step, overlap) for side in (height, width))
         self.patches = Patches(down, across, device)
-        self.taper = (_taper(down, device)[:, None] * _taper(across, device)).cfloat()
+        self.taper = (_taper(down, device)[:, None] * _taper(across, device)).to(torch.cfloat)
         power = torch.zeros(1, device=device)
         for y, x in SAMPLES:
             points = grid(down.starts(device) + y * down.size, across.starts(device) + x * across.size)
-            spectra = transform(rasterise(*paths(points), *self.patches.size).cfloat())
+            spectra = transform(rasterise(*paths(points), *self.patches.size).to(torch.cfloat))
             power = power + (spectra * spectra.conj()).real / len(SAMPLES)
         self.power = power.expand(down.count * across.count, -1, -1)[:, None]
 
     def wiener(self, stiffness: Tensor, log_trust: Tensor) -> Callable[[Tensor], Tensor]:
         patches = self.patches
         gain = wiener_gain(self.power, stiffness, patches.cut(log_trust)[..., ::4, ::4].flatten(0, 1))
-        gain = gain.div_(math.prod(patches.size)).cfloat().unflatten(0, (patches.down.count, -1))
+        gain = gain.div_(math.prod(patches.size)).to(torch.cfloat).unflatten(0, (patches.down.count, -1))
 
         def apply(image: Tensor) -> Tensor:
             """One channel, or two as the parts of a complex one."""
             paired = image.shape[1] == 2
-            planes = torch.complex(*image.split(1, 1)) if paired else image.cfloat()
+            planes = torch.complex(*image.split(1, 1)) if paired else image.to(torch.cfloat)
             windows, total = patches.cut(planes), patches.canvas(planes)
             for group in patches.groups:
                 tapered = torch.mul(windows[group], self.taper, out=planes.new_empty(windows[group].shape))

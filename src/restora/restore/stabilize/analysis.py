@@ -16,19 +16,26 @@ SETTLED = 2  # Frames that must track on either side of a cut; a flash or a whip
 
 def analyse(proxies: Iterable[np.ndarray], mesh: Mesh) -> tuple[MeshMotion, list[int]]:
     """The motion from each frame to the next, and the first frame of each shot."""
-    fitter, pairs, suspects = MeshFitter(mesh), [], []
-    for index, (earlier, later) in enumerate(pairwise(map(levelled, proxies))):
-        pair = fitter.fit(track(earlier, later))
-        pairs.append(MeshMotion(pair.motion.astype(np.float32), pair.evidence.astype(np.float32), pair.trust))
-        if pair.trust < 0.5 and _correlation(earlier, later) < OTHER_SCENE:
-            suspects.append(index)
-    measured = MeshMotion.of_clip(pairs, mesh)
+    measured, unlike = measure_pairs(proxies, MeshFitter(mesh))
+    return measured, shot_starts(measured, unlike)
+
+
+def measure_pairs(proxies: Iterable[np.ndarray], fitter: MeshFitter) -> tuple[MeshMotion, np.ndarray]:
+    """The motion from each frame to the next, and whether the two seem to be of different scenes."""
+    pairs, unlike = [], []
+    for earlier, later in pairwise(map(levelled, proxies)):
+        pairs.append(pair := fitter.fit(track(earlier, later)))
+        unlike.append(pair.trust < 0.5 and _correlation(earlier, later) < OTHER_SCENE)
+    return MeshMotion.of_clip(pairs, fitter.mesh), np.array(unlike, bool)
+
+
+def shot_starts(measured: MeshMotion, unlike: np.ndarray) -> list[int]:
     cuts = [
         index + 1
-        for index in suspects
+        for index in np.flatnonzero(unlike).tolist()
         if np.count_nonzero(measured.trust[max(index - SETTLED, 0) : index + SETTLED + 1] < 0.5) == 1
     ]
-    return measured, [0, *cuts]
+    return [0, *cuts]
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -64,13 +64,16 @@ class Mesh:
         return np.stack([d * x - b * y, a * y - c * x], -1) / (a * d - b * c)[..., None]
 
 
-def pixel_map(
+def map_factors(
     warp: np.ndarray, shape: tuple[int, int], source: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The x and y in a `source` picture for each pixel of `shape`, from a `warp` whose edges are at ±1."""
+    """Their product, (2, h, w), is the x and y in a `source` picture for each pixel of `shape`.
+
+    The edges of `warp` are at ±1.
+    """
     down, across = (_spline(*sizes) for sizes in zip(warp.shape, shape, source, strict=False))
     x, y = (((warp[..., axis] + 1) * source[1 - axis] / 2 - 0.5).astype(np.float32) for axis in (0, 1))
-    return down @ (x @ across.T), down @ (y @ across.T)
+    return down, np.stack([x, y]) @ across.T
 
 
 @cache

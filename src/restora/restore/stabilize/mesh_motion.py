@@ -38,9 +38,9 @@ class MeshMotion:
 
 class MeshFitter:
     """Takes a clip's tracks in order. It remembers where things moved on their own, so that a person
-    who comes to fill most of the frame is still not taken for the background."""
+    who comes to fill most of the frame is still not taken for the background. That is `foreground`."""
 
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: Mesh, foreground: np.ndarray | None = None) -> None:
         self.mesh, self.rng = mesh, np.random.default_rng(0)
         self.vertices = mesh.vertices.reshape(-1, 2)
         self.lattice = rows, columns = mesh.height // CELL, mesh.width // CELL
@@ -48,7 +48,9 @@ class MeshFitter:
             np.indices(self.lattice).reshape(2, -1).T[:, ::-1] + 0.5 - np.array([columns, rows]) / 2
         ) * CELL
         self.near = np.linalg.norm(self.vertices[:, None] - centres, axis=2).argsort(1)[:, :NEIGHBOURS]
-        self.foreground: np.ndarray = np.zeros(self.lattice, np.float32)
+        self.foreground: np.ndarray = (
+            np.zeros(self.lattice, np.float32) if foreground is None else foreground.copy()
+        )
 
     def fit(self, tracks: Tracks) -> MeshMotion:
         points, moves = tracks.points.reshape(-1, 2), tracks.moves.reshape(-1, 2)

@@ -1,6 +1,7 @@
 """How steady a result is. It is measured on the warped frames, not read off the plan."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -27,15 +28,26 @@ def runs_of(starts: list[int], count: int) -> list[range]:
     return runs
 
 
-def steadiness(mesh: Mesh, runs: list[MeshMotion]) -> tuple[float, float]:
+def steadiness(mesh: Mesh, run: MeshMotion) -> tuple[float, float]:
     """Stability, as the paper has it, and the RMS acceleration, both on a 4 by 4 grid."""
-    shares, accelerations = [], []
-    for run in runs:
-        moves = mesh.sample(bridged(run), np.broadcast_to(GRID * mesh.half, (len(run.trust), 4, 4, 2)))
-        energy = np.square(np.abs(np.fft.rfft(moves.cumsum(0), axis=0)[1:])).sum(3) + 1e-9
-        shares.append((energy[:5].sum(0) / energy.sum(0)).mean())
-        accelerations.append(np.square(np.diff(moves, axis=0)).sum(3).ravel())
-    return float(np.mean(shares)), float(np.sqrt(np.concatenate(accelerations).mean()))
+    moves = mesh.sample(bridged(run), np.broadcast_to(GRID * mesh.half, (len(run.trust), 4, 4, 2)))
+    energy = np.square(np.abs(np.fft.rfft(moves.cumsum(0), axis=0)[1:])).sum(3) + 1e-9
+    acceleration = np.sqrt(np.square(np.diff(moves, axis=0)).sum(3).mean())
+    return float((energy[:5].sum(0) / energy.sum(0)).mean()), float(acceleration)
+
+
+def summary(parts: list[dict[str, np.ndarray]]) -> dict[str, float]:
+    """The metrics of a clip, from the `Meter.scores` of its parts."""
+    found = {}
+    for name in {name for part in parts for name in part}:
+        values, weights = np.concatenate([part[name] for part in parts if name in part]).T
+        found[name] = float(np.average(values, weights=weights)) ** (0.5 if name.endswith("jitter") else 1)
+    if (
+        "reference_stability" in found
+        and abs(span := found["reference_stability"] - found["input_stability"]) > 1e-3
+    ):
+        found["effective_ratio"] = (found["stability"] - found["input_stability"]) / span
+    return found
 
 
 def geometry(mesh: Mesh, warps: np.ndarray) -> dict[str, float]:
@@ -59,12 +71,19 @@ class Meter:
         self.last: dict[str, np.ndarray] = {}
         self.fitters: dict[str, MeshFitter] = {}
         self.pairs: dict[tuple[str, range], list[MeshMotion]] = defaultdict(list)
-        self.scores: dict[str, list[float]] = defaultdict(list)
+        self.values: dict[str, list[tuple[float, int]]] = defaultdict(list)
 
     def add(
-        self, index: int, source: np.ndarray, result: np.ndarray, reference: np.ndarray | None, zoom: float
+        self,
+        index: int,
+        source: Callable[[], np.ndarray],
+        result: np.ndarray,
+        reference: np.ndarray | None,
+        zoom: float,
     ) -> None:
-        run, frames = self.run_of[index], {"input_": source, "": result}
+        run, frames = self.run_of[index], {"": result}
+        if index % COMPARE_EVERY < 2:
+            frames["input_"] = source()
         if index % COMPARE_EVERY == 1 and index > run.start:
             for prefix, frame in frames.items():
                 self._compare(f"{prefix}interframe_", frame, self.last[prefix])
@@ -81,26 +100,21 @@ class Meter:
                 )
         self.last = frames
 
-    def metrics(self, measured: MeshMotion) -> dict[str, float]:
-        """`measured` is the whole input's motion."""
-        found = {name: float(np.mean(values)) for name, values in self.scores.items()}
-        motions = defaultdict(list)
-        for (prefix, run), pairs in self.pairs.items():
-            motions[prefix].append(MeshMotion.of_clip(pairs, self.mesh))
-            if not prefix:
-                motions["input_"].append(measured.part(slice(run.start, run.stop - 1)))
-        for prefix, runs in motions.items():
-            found[f"{prefix}stability"], found[f"{prefix}jitter"] = steadiness(self.mesh, runs)
-        if (
-            "reference_stability" in found
-            and abs(span := found["reference_stability"] - found["input_stability"]) > 1e-3
-        ):
-            found["effective_ratio"] = (found["stability"] - found["input_stability"]) / span
-        return found
+    def scores(self, measured: MeshMotion) -> dict[str, np.ndarray]:
+        """For `summary`: each measure's values and their weights, (N, 2). `measured` is the whole input's motion."""
+        motions = [
+            (prefix, MeshMotion.of_clip(pairs, self.mesh)) for (prefix, _), pairs in self.pairs.items()
+        ]
+        motions += [("input_", measured.part(slice(run.start, run.stop - 1))) for run in self.runs]
+        for prefix, motion in motions:
+            stability, jitter = steadiness(self.mesh, motion)
+            self.values[f"{prefix}stability"].append((stability, 1))
+            self.values[f"{prefix}jitter"].append((jitter**2, len(motion.trust) - 1))
+        return {name: np.array(values) for name, values in self.values.items()}
 
     def _compare(self, prefix: str, first: np.ndarray, second: np.ndarray) -> None:
         for name, measure in (("psnr", psnr), ("ssim", ssim)):
-            self.scores[prefix + name].append(measure(first[..., None], second[..., None]))
+            self.values[prefix + name].append((measure(first[..., None], second[..., None]), 1))
 
 
 def _laid_on(reference: np.ndarray, frame: np.ndarray, zoom: float) -> tuple[np.ndarray, np.ndarray] | None:

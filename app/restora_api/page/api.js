@@ -1,0 +1,93 @@
+// Calls to the service, with the key that it asks for.
+import { $ } from "./dom.js";
+
+const UNREACHABLE = "The service does not answer. Check that it is running, and try again.";
+
+export class Problem extends Error {
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const key = () => sessionStorage.getItem("key");
+
+let asking = null;
+
+function askForKey() {
+  asking ??= new Promise((resolve) => {
+    const dialog = $("key-dialog");
+    $("key-hint").textContent = key() ? "That key was not accepted." : "Its operator has one. It is kept until you close this tab.";
+    $("key").value = dialog.returnValue = "";
+    dialog.onclose = () => {
+      if (dialog.returnValue) sessionStorage.setItem("key", $("key").value.trim());
+      asking = null;
+      resolve(Boolean(dialog.returnValue));
+    };
+    dialog.showModal();
+  });
+  return asking;
+}
+
+/** Unlike fetch, XMLHttpRequest tells how far an upload has come. */
+function send(path, { method = "GET", body, headers = {}, signal, onUpload }) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const request = new XMLHttpRequest();
+    const abort = () => request.abort();
+    request.open(method, path.replace(/^\//, "")); // Relative, for a proxy that serves us under a prefix.
+    request.responseType = "blob";
+    if (key()) request.setRequestHeader("Authorization", `Bearer ${key()}`);
+    for (const header of Object.entries(headers)) request.setRequestHeader(...header);
+    request.upload.onprogress = (event) => onUpload?.(event.loaded / event.total);
+    request.onload = () => resolve(request);
+    request.onerror = () => reject(new Problem(UNREACHABLE));
+    request.onabort = () => reject(signal?.reason);
+    request.onloadend = () => signal?.removeEventListener("abort", abort);
+    signal?.addEventListener("abort", abort);
+    request.send(body);
+  });
+}
+
+export async function fetchBlob(path, options = {}) {
+  for (;;) {
+    const answer = await send(path, options);
+    if (answer.status < 300) return answer.response;
+    if (answer.status !== 401) {
+      const explained = answer.response.type === "application/problem+json";
+      const detail = explained ? JSON.parse(await answer.response.text()).detail : `The service answered ${answer.status}.`;
+      throw new Problem(detail, answer.status);
+    }
+    if (!(await askForKey())) throw new Problem("This service needs an API key.", 401);
+  }
+}
+
+export const fetchJson = async (path, options) => JSON.parse(await (await fetchBlob(path, options)).text());
+
+/** The job once it has ended. It outlasts the service's restart. */
+export async function follow(job, signal, onChange) {
+  while (["queued", "running"].includes(job.status)) {
+    const gap = new Promise((resolve) => setTimeout(resolve, 400));
+    try {
+      job = await fetchJson(`/v1/jobs/${job.id}`, { headers: { Prefer: "wait=0.5" }, signal });
+      onChange(job);
+    } catch (error) {
+      if (!(error instanceof Problem && [0, 429, 502, 503, 504].includes(error.status))) throw error;
+      onChange(null);
+    }
+    if (!job.finished_at) await gap;
+  }
+  return job;
+}
+
+/** An image that this browser can show: the file itself, or else the service's JPEG of it. */
+export async function showable(file, signal) {
+  try {
+    (await createImageBitmap(file)).close();
+    return file;
+  } catch {
+    const body = new FormData();
+    body.append("image", file);
+    return fetchBlob("/v1/preview", { method: "POST", body, signal });
+  }
+}

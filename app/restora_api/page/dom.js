@@ -1,0 +1,17 @@
+export const $ = (id) => document.getElementById(id);
+
+/** Children that are strings stay text. */
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export const titled = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** Point an element's `src` or `href` at a blob, or at nothing, and free the one before. */
+export function point(target, attribute, blob) {
+  URL.revokeObjectURL(target.getAttribute(attribute) ?? "");
+  if (blob) target.setAttribute(attribute, URL.createObjectURL(blob));
+  else target.removeAttribute(attribute);
+}

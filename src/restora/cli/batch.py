@@ -1,0 +1,159 @@
+"""Running a plan's jobs, so that one bad file stops no other, and saying what came of each."""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from restora.cli.plan import FORMATS, Item
+from restora.cli.runners import Done, Files, Runner
+from restora.errors import RestoraError, SetupError, UnavailableError
+from restora.saving import saving
+from restora.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    task: Task
+    files: Files  # Those that options name.
+    values: Mapping[str, Any]
+    overwrite: bool
+    artifacts: bool
+    as_json: bool
+
+    def run(self, items: list[Item], runner: Runner, at_once: int) -> bool:
+        """Whether none failed."""
+        console, counts = Console(stderr=True), Counter[str]()
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        bars = Progress(
+            *columns,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        with bars, ThreadPoolExecutor(at_once) as pool:
+            whole = bars.add_task(f"{len(items)} in all", total=len(items), visible=len(items) > 1)
+            try:
+                for future in as_completed([pool.submit(self._one, item, runner, bars) for item in items]):
+                    counts[(report := future.result())["status"]] += 1
+                    self._print(report)
+                    bars.advance(whole)
+            except BaseException:
+                runner.stop()
+                pool.shutdown(cancel_futures=True)
+                raise
+        if len(items) > 1 and not self.as_json:
+            print(", ".join(f"{count} {status}" for status, count in counts.items()), file=sys.stderr)
+        return not counts["failed"]
+
+    def _one(self, item: Item, runner: Runner, bars: Progress) -> Report:
+        report: Report = {"input": str(item.name)}
+        if item.clash:
+            return report | _failure("name_taken", item.clash)
+        if not self.overwrite and (done := next(filter(os.path.lexists, item.candidates), None)):
+            return report | {"status": "skipped", "result": str(done)}
+        bar, name = bars.add_task(_plain(item.name.name), total=1), _plain(item.name.name)
+        format = FORMATS.get((item.ending or "").lower())
+        try:
+            if item.base and self.task.returns == "video":
+                item.base.parent.mkdir(parents=True, exist_ok=True)
+            with runner.run(
+                self.task,
+                {self.task.files[0].name: item.inputs, **self.files},
+                {**self.values, **({"format": format} if format else {})},
+                item.base and item.base.parent,
+                lambda stage, share: bars.update(bar, completed=share, description=f"{name}: {stage}"),
+            ) as finished:
+                return report | {"status": "succeeded"} | self._save(item, finished) | finished.facts
+        except (SetupError, UnavailableError):  # No other file would fare better.
+            raise
+        except RestoraError as error:
+            return report | _failure(error.code, str(error))
+        except OSError as error:
+            return report | _failure(
+                "file_error", f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            )
+        except Exception as error:
+            log.exception("%s failed", name)
+            return report | _failure(RestoraError.code, repr(error))
+        finally:
+            bars.remove_task(bar)
+
+    def _save(self, item: Item, done: Done) -> Report:
+        if not item.base:
+            return {"result": None, "artifacts": {}}
+        result = item.path_for(done.media_type)
+        paths = {name: Path(f"{result}.{name}.png") for name in done.artifacts if self.artifacts}
+        for name, path in paths.items():
+            if self.overwrite or not path.exists():
+                with saving(path, self.overwrite) as partial:
+                    done.artifacts[name](partial)
+        with saving(result, self.overwrite) as partial:  # Last, since it is what marks the job as done.
+            done.result(partial)
+        return {"result": str(result), "artifacts": {name: str(path) for name, path in paths.items()}}
+
+    def _print(self, report: Report) -> None:
+        name = report["input"]
+        if self.as_json:
+            print(json.dumps(report), flush=True)
+        elif report["status"] == "failed":
+            print(_plain(f"{name} failed. {report['error']['message']}"), file=sys.stderr)
+        elif report["status"] == "skipped":
+            print(_plain(f"{name} skipped: {report['result']} exists. --overwrite replaces it."), flush=True)
+        else:
+            print(
+                _plain(f"{name}{' -> ' + report['result'] if report['result'] else ''}{_gist(report)}"),
+                flush=True,
+            )
+            for warning in report["warnings"]:
+                print(_plain(f"  {warning}"), file=sys.stderr)
+
+
+def _gist(report: Report) -> str:
+    output, metrics = report["output"], report["metrics"]
+    if "predictions" in output:
+        best = ", ".join(f"{item['label']} {item['score']:.2f}" for item in output["predictions"][:3])
+        return f": {best}" if output.get("matched", True) else f": no match (nearest: {best})"
+    if unchanged := output.get("unchanged"):
+        return f"  Unchanged. {unchanged['reason']}"
+    if output.get("haze_found") is False:
+        return "  Unchanged. No haze was found."
+    shown = {
+        "psnr": "PSNR {:.1f} to {:.1f} dB",
+        "ssim": "SSIM {:.3f} to {:.3f}",
+        "jitter": "jitter {:.2f} to {:.2f}",
+    }
+    return "".join(
+        f"  {text.format(metrics[f'input_{name}'], metrics[name])}"
+        for name, text in shown.items()
+        if {name, f"input_{name}"} <= metrics.keys()
+    )
+
+
+def _failure(code: str, message: str) -> Report:
+    return {"status": "failed", "error": {"code": code, "message": message}}
+
+
+def _plain(text: str) -> str:
+    """A file's name must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

@@ -1,0 +1,124 @@
+"""One job of a batch, in this process or on a service."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, cast
+
+from restora.client import ApiError, Client
+from restora.client.operations import TaskName
+from restora.errors import RestoraError, SetupError, needing_extra
+from restora.job import Job
+from restora.tasks.task import Task
+
+Files = Mapping[str, Sequence[Path]]
+Progress = Callable[[str, float], None]  # Takes what is going on, and the share of it that is done.
+Save = Callable[[Path], object]  # Writes a file at a path that is free.
+
+
+@dataclass(frozen=True)
+class Done:
+    media_type: str
+    result: Save
+    artifacts: Mapping[str, Save]
+    facts: dict[str, Any]  # Its metrics, output and warnings.
+
+
+class Runner(Protocol):
+    def run(
+        self, task: Task, files: Files, values: Mapping[str, Any], near: Path | None, progress: Progress
+    ) -> AbstractContextManager[Done]:
+        """`near` is the folder that the result will go to."""
+
+    def stop(self) -> None: ...
+
+
+class InProcess:
+    def __init__(self, device: str | None) -> None:
+        with needing_extra("worker", "Or pass --url, to use a running service."):
+            from restora.local.engine import Engine
+            from restora.pipeline.process import tune_process
+            from restora.service.settings import load_settings
+        settings = load_settings(device=device)
+        tune_process(settings.threads)
+        self.engine, self.stopping = Engine(settings), threading.Event()
+
+    @contextmanager
+    def run(
+        self, task: Task, files: Files, values: Mapping[str, Any], near: Path | None, progress: Progress
+    ) -> Iterator[Done]:
+        def report(share: float) -> None:
+            if self.stopping.is_set():
+                raise KeyboardInterrupt
+            progress("running", share)
+
+        # A long video may not fit in the system's temporary folder.
+        with TemporaryDirectory(prefix=".restora-", dir=near if task.returns == "video" else None) as folder:
+            outcome = self.engine.run(task, files, values, Path(folder), report)
+            yield Done(
+                outcome.result.media_type,
+                partial(shutil.move, outcome.result.path),
+                {name: partial(shutil.move, product.path) for name, product in outcome.artifacts.items()},
+                {"metrics": outcome.metrics, "output": outcome.output, "warnings": outcome.warnings},
+            )
+
+    def stop(self) -> None:
+        self.stopping.set()
+
+
+class OnService:
+    def __init__(self, url: str, key: str | None) -> None:
+        self.client, self.hasty, self.stopping = (
+            Client(url, key),
+            Client(url, key, retries=0),
+            threading.Event(),
+        )
+        try:
+            self.hasty.jobs(limit=1)
+        except ApiError as error:
+            if error.status == 401:
+                raise SetupError(
+                    "The key is missing or wrong. Set RESTORA_API_KEY, or pass --key."
+                ) from error
+            if not error.retryable:
+                raise SetupError(f"--url: {error}") from error
+        except ValueError as error:
+            raise SetupError(f"--url: {url} does not answer as Restora does.") from error
+
+    @contextmanager
+    def run(
+        self, task: Task, files: Files, values: Mapping[str, Any], near: Path | None, progress: Progress
+    ) -> Iterator[Done]:
+        def report(stage: str, share: float) -> None:
+            if self.stopping.is_set():
+                raise KeyboardInterrupt
+            progress(stage, share)
+
+        others: dict[str, Any] = {name: paths for name, paths in files.items() if name != task.files[0].name}
+        job: Job = self.client.submit(
+            cast(TaskName, task.name),
+            files[task.files[0].name],
+            on_upload=partial(report, "uploading"),
+            **others,
+            **values,
+        )
+        try:
+            job = self.client.wait(job, on_progress=lambda job: report(job.status, job.progress))
+        except KeyboardInterrupt:
+            with suppress(RestoraError):
+                self.hasty.cancel(job)
+            raise
+        yield Done(
+            str(job.result_type),
+            partial(self.client.download, job),
+            {name: partial(self.client.download, job, artifact=name) for name in job.artifacts},
+            {"job": job.id, "metrics": job.metrics, "output": job.output, "warnings": job.warnings},
+        )
+
+    def stop(self) -> None:
+        self.stopping.set()

@@ -1,0 +1,131 @@
+"""A command for each of `TASKS`, with an option for each of its fields."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from restora.errors import InputError, SetupError
+from restora.tasks.task import SERVICE_FIELDS, Task
+
+FAILED_EXIT = 1
+JOBS_ON_A_SERVICE = 4
+JSON_FIELDS = ("motion", "camera", "center", "metadata")
+EXAMPLES = {
+    "deblur": [
+        "photo.jpg",
+        """photo.jpg --motion '{"shift": [18, 7]}' -o sharp.png""",
+        "photo.jpg --gyro log.csv --camera camera.json",
+    ],
+    "dehaze": ["photo.jpg", "photos/ -o clear/ --strength 0.8", "photos/ --url http://127.0.0.1:8000 --json"],
+    "fuse": ["near.jpg far.jpg -o sharp.jpg", "stack/", "stacks/*/ -o fused/"],
+    "stabilize": [
+        "clip.mov",
+        "clip.mp4 --gyro clip.gcsv --max-crop 0.15 -o steady.mp4",
+        "clips/ --url http://127.0.0.1:8000",
+    ],
+    "classify": ["frames/ --model objects", "frame.jpg --gallery references/ --json"],
+}
+EXITS = "Exit status: 0, all done or skipped; 1, a file failed; 2, a wrong command or set-up; 3, no service."
+
+
+def _option(description: str, *names: str, panel: str | None = None, **more: Any) -> Any:
+    more.setdefault("show_default", False)
+    return typer.Option(*names, help=description, rich_help_panel=panel, **more)
+
+
+def add_task_command(cli: typer.Typer, task: Task) -> None:
+    def command(
+        inputs: Annotated[
+            list[Path], typer.Argument(metavar="INPUT...", help="Files, or folders to search.")
+        ],
+        output: Annotated[
+            str | None, _option("A file or a folder. By default, beside the input.", "--output", "-o")
+        ] = None,
+        overwrite: Annotated[
+            bool, _option("Replace results, instead of skipping them.", "--overwrite")
+        ] = False,
+        artifacts: Annotated[bool, _option("Save the maps and plots too.", "--artifacts")] = False,
+        as_json: Annotated[bool, _option("Print a line of JSON for each input.", "--json")] = False,
+        device: Annotated[str | None, _option("auto, cpu, cuda or cuda:N.", panel="Where it runs")] = None,
+        url: Annotated[
+            str | None,
+            _option("A service. By default, this process.", panel="Where it runs", envvar="RESTORA_URL"),
+        ] = None,
+        key: Annotated[
+            str | None, _option("The service's key.", panel="Where it runs", envvar="RESTORA_API_KEY")
+        ] = None,
+        jobs: Annotated[
+            int, _option("Jobs to keep on the service.", panel="Where it runs", min=1, show_default=True)
+        ] = JOBS_ON_A_SERVICE,
+        **fields: Any,
+    ) -> None:
+        from restora.cli.batch import Batch
+        from restora.cli.plan import plan
+        from restora.cli.runners import InProcess, OnService
+
+        given = {name: value for name, value in fields.items() if value is not None}
+        files = {file.name: [given.pop(file.name)] for file in task.files if file.name in given}
+        values = {name: _read(name, value) for name, value in given.items()}
+        try:
+            named = {"gallery": "folder"} if "gallery" in values and not url else {}
+            params = task.parse(values | named, [task.files[0].name, *files])
+            if "metadata" in values and not url:
+                raise InputError("metadata", "it is for jobs on a service. Pass --url too.")
+            if task.name == "classify" and not values.keys() & set(task.one_of):
+                raise InputError("model", "pass it, as --model objects, or pass --gallery.")
+            items = plan(
+                task, inputs, output, getattr(params, "format", None), [path for (path,) in files.values()]
+            )
+        except InputError as error:
+            field, _, cause = str(error).partition(": ")
+            raise SetupError(
+                f"{', '.join('--' * (x != '-o') + x.replace('_', '-') for x in field.split(', '))}: {cause}"
+            ) from error
+        batch = Batch(task, files, values, overwrite, artifacts, as_json)
+        if not batch.run(items, OnService(url, key) if url else InProcess(device), jobs if url else 1):
+            raise typer.Exit(FAILED_EXIT)
+
+    *common, _ = inspect.signature(command).parameters.values()
+    own = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _fields(task).items()
+    ]
+    vars(command)["__signature__"] = inspect.Signature([*common, *own])
+    command.__annotations__ |= {parameter.name: parameter.annotation for parameter in own}
+    examples = "\n\n".join(f"restora {task.name} {line}".replace("[", r"\[") for line in EXAMPLES[task.name])
+    epilog = f"Examples:\n\n{examples}\n\n{EXITS}"
+    cli.command(
+        task.name, help=f"{task.summary}.", epilog=epilog, rich_help_panel="Tasks", no_args_is_help=True
+    )(command)
+
+
+def _fields(task: Task) -> dict[str, Any]:
+    """Values stay text, so that the task judges them, as it does a form's."""
+    panel, found = f"How to {task.name}", dict[str, Any]()
+    for name, field in reversed(task.params.model_fields.items()):
+        if name in SERVICE_FIELDS and name != "metadata":
+            continue
+        text = str(field.description).replace("[", r"\[")
+        text += " In this process, a folder of references." * (name == "gallery")
+        shown = False if field.default is None else str(field.default).lower()
+        if field.annotation is bool:
+            found[name] = Annotated[bool | None, _option(text, panel=panel, show_default=shown)]
+        else:
+            kind = "JSON|FILE" if name in JSON_FIELDS else "VALUE"
+            found[name] = Annotated[str | None, _option(text, panel=panel, metavar=kind, show_default=shown)]
+    for file in task.files[1:]:
+        found[file.name] = Annotated[
+            Path | None, _option(file.description, panel=panel, exists=True, dir_okay=False)
+        ]
+    return found
+
+
+def _read(name: str, value: Any) -> Any:
+    if name not in JSON_FIELDS or value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        return Path(value.removeprefix("@")).expanduser().read_bytes()
+    except OSError as error:
+        raise SetupError(f"--{name} must be JSON, or a file of it: {error.strerror}.") from error

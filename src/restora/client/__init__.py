@@ -1,0 +1,168 @@
+"""Clients for a running service. They need no torch."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing, closing
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from restora import __version__
+from restora.client.calls import Answer, ApiError, Call, Flow, JobFailedError
+from restora.client.operations import Operations
+from restora.errors import SetupError
+
+__all__ = ["ApiError", "AsyncClient", "Client", "JobFailedError"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+RETRIES = 8  # Their pauses add up to about a minute, which outlasts a restart.
+TIMEOUT = httpx.Timeout(300, connect=10, pool=None)  # After a large upload, the service has to store it.
+
+
+def _blocking(
+    operation: Callable[Concatenate[Operations, P], Flow[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(operation, ("__name__", "__doc__"))
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        answer = None
+        with closing(operation(self._operations, *args, **kwargs)) as flow:
+            while True:
+                try:
+                    step = flow.send(answer)
+                except StopIteration as end:
+                    return end.value
+                if isinstance(step, Call):
+                    answer = self._send(step)
+                else:
+                    time.sleep(step)
+
+    return method
+
+
+def _awaitable(
+    operation: Callable[Concatenate[Operations, P], Flow[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(operation, ("__name__", "__doc__"))
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        answer = None
+        with closing(operation(self._operations, *args, **kwargs)) as flow:
+            while True:
+                try:
+                    step = flow.send(answer)
+                except StopIteration as end:
+                    return end.value
+                answer = await (self._send(step) if isinstance(step, Call) else asyncio.sleep(step))
+
+    return method
+
+
+class Client:
+    """`url` and `key` default to RESTORA_URL and RESTORA_API_KEY. Other `options` go to `httpx.Client`."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, retries: int = RETRIES, **options: Any
+    ) -> None:
+        self.http, self._operations = httpx.Client(**_options(url, key, options)), Operations(retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.http.close()
+
+    def _send(self, call: Call) -> Answer:
+        try:
+            with closing(self.http.send(call.request(self.http), stream=True)) as response:
+                if sink := call.sink_for(response):
+                    sink.writelines(response.iter_bytes())
+                else:
+                    response.read()
+                return response
+        except httpx.TransportError as error:
+            return error
+
+    submit = _blocking(Operations.submit)
+    run = _blocking(Operations.run)
+    wait = _blocking(Operations.wait)
+    rerun = _blocking(Operations.rerun)
+    job = _blocking(Operations.job)
+    jobs = _blocking(Operations.jobs)
+    cancel = _blocking(Operations.cancel)
+    cancel_all = _blocking(Operations.cancel_all)
+    delete = _blocking(Operations.delete)
+    read = _blocking(Operations.read)
+    download = _blocking(Operations.download)
+    link = _blocking(Operations.link)
+    put_gallery = _blocking(Operations.put_gallery)
+    delete_gallery = _blocking(Operations.delete_gallery)
+
+
+class AsyncClient:
+    """As `Client`, with methods to await."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, retries: int = RETRIES, **options: Any
+    ) -> None:
+        self.http, self._operations = httpx.AsyncClient(**_options(url, key, options)), Operations(retries)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+
+    async def _send(self, call: Call) -> Answer:
+        try:
+            async with aclosing(await self.http.send(call.request(self.http), stream=True)) as response:
+                if sink := call.sink_for(response):
+                    async for chunk in response.aiter_bytes():
+                        sink.write(chunk)
+                else:
+                    await response.aread()
+                return response
+        except httpx.TransportError as error:
+            return error
+
+    submit = _awaitable(Operations.submit)
+    run = _awaitable(Operations.run)
+    wait = _awaitable(Operations.wait)
+    rerun = _awaitable(Operations.rerun)
+    job = _awaitable(Operations.job)
+    jobs = _awaitable(Operations.jobs)
+    cancel = _awaitable(Operations.cancel)
+    cancel_all = _awaitable(Operations.cancel_all)
+    delete = _awaitable(Operations.delete)
+    read = _awaitable(Operations.read)
+    download = _awaitable(Operations.download)
+    link = _awaitable(Operations.link)
+    put_gallery = _awaitable(Operations.put_gallery)
+    delete_gallery = _awaitable(Operations.delete_gallery)
+
+
+def _options(url: str | None, key: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    url, key = (
+        url or os.environ.get("RESTORA_URL") or DEFAULT_URL,
+        key or os.environ.get("RESTORA_API_KEY", ""),
+    )
+    if not url.lower().startswith(("http://", "https://")):
+        raise SetupError(f"The service's URL must start with http:// or https://, as {DEFAULT_URL} does.")
+    if not (key.isascii() and key.strip().isprintable()):  # httpx's own error would quote it.
+        raise SetupError("The key has a character that cannot be sent. Copy it again.")
+    headers = {"User-Agent": f"restora/{__version__}"} | (
+        {"Authorization": f"Bearer {key.strip()}"} if key.strip() else {}
+    )
+    return (
+        {"base_url": url, "timeout": TIMEOUT} | given | {"headers": headers | dict(given.get("headers", {}))}
+    )

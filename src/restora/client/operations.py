@@ -1,0 +1,209 @@
+"""What a client can do, as flows that `Client` and `AsyncClient` both run."""
+
+import io
+import json
+import os
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+import httpx
+
+from restora.client.calls import ApiError, Call, Flow, JobFailedError, answered
+from restora.client.forms import Source, Value, parts_of
+from restora.errors import InputError
+from restora.job import Job, JobPage, Status
+from restora.saving import saving
+from restora.tasks import TASKS
+
+TaskName = Literal["deblur", "dehaze", "fuse", "stabilize", "classify"]
+Metadata = Mapping[str, str | float | bool]
+OnProgress = Callable[[Job], object]
+
+WAIT_S, WAIT_WITH_PROGRESS_S, LEAST_GAP_S = 20, 1, 0.5
+
+
+@dataclass(frozen=True)
+class Operations:
+    retries: int
+
+    def submit(
+        self,
+        task: TaskName,
+        source: Source | Sequence[Source],
+        /,
+        *,
+        idempotency_key: str | None = None,
+        on_upload: Callable[[float], None] | None = None,
+        **fields: Value,
+    ) -> Flow[Job]:
+        """Queue a job on `source`, which for fuse is a list. However often it is retried, one job comes of it."""
+        if task not in TASKS:
+            raise InputError("task", f"it must be one of {', '.join(TASKS)}.")
+        return self._post(
+            f"/v1/{task}", {TASKS[task].files[0].name: source, **fields}, idempotency_key, on_upload
+        )
+
+    def run(
+        self,
+        task: TaskName,
+        source: Source | Sequence[Source],
+        /,
+        *,
+        on_progress: OnProgress | None = None,
+        **fields: Any,
+    ) -> Flow[Job]:
+        """`submit`, and `wait`."""
+        job = yield from self.submit(task, source, **fields)
+        return (yield from self.wait(job, on_progress=on_progress))
+
+    def wait(
+        self, job: Job | str, *, on_progress: OnProgress | None = None, timeout_s: float | None = None
+    ) -> Flow[Job]:
+        """The job, once it has succeeded. It raises `JobFailedError`, or `TimeoutError` with the job left running."""
+        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        while True:
+            asked_at = time.monotonic()
+            seconds = max(min(WAIT_WITH_PROGRESS_S if on_progress else WAIT_S, deadline - asked_at), 0)
+            job = _job((yield from self._call("GET", _path(job), headers={"Prefer": f"wait={seconds:.3f}"})))
+            if on_progress:
+                on_progress(job)
+            if job.status == "succeeded":
+                return job
+            if job.finished:
+                raise JobFailedError(job)
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Job {job.id} is still {job.status}.")
+            yield max(asked_at + LEAST_GAP_S - time.monotonic(), 0)  # A busy service holds no answer back.
+
+    def rerun(self, job: Job | str, /, *, idempotency_key: str | None = None, **fields: Value) -> Flow[Job]:
+        """Queue a new job with this one's files and fields, but for those given."""
+        return self._post(f"{_path(job)}/rerun", fields, idempotency_key, None)
+
+    def job(self, job: Job | str) -> Flow[Job]:
+        """The job as it now stands."""
+        return _job((yield from self._call("GET", _path(job))))
+
+    def jobs(
+        self,
+        *,
+        status: Status | None = None,
+        task: TaskName | None = None,
+        metadata: Metadata | None = None,
+        limit: int | None = None,
+    ) -> Flow[list[Job]]:
+        """Your jobs that match, newest first."""
+        found: list[Job] = []
+        query = _filters(status, task, metadata) | {"limit": min(limit or 200, 200)}
+        while True:
+            page = JobPage.model_validate_json((yield from self._call("GET", "/v1/jobs", query)).content)
+            found += page.jobs
+            if not page.next or (limit is not None and len(found) >= limit):
+                return found[:limit]
+            query["cursor"] = page.next
+
+    def cancel(self, job: Job | str) -> Flow[Job]:
+        """Stop a job. One that has ended stays as it is."""
+        return _job((yield from self._call("POST", f"{_path(job)}/cancel")))
+
+    def cancel_all(
+        self, *, status: Status | None = None, task: TaskName | None = None, metadata: Metadata | None = None
+    ) -> Flow[int]:
+        """Stop your jobs that match, and count them. Give at least one filter."""
+        return int(
+            (yield from self._call("POST", "/v1/jobs/cancel", _filters(status, task, metadata))).json()[
+                "cancelled"
+            ]
+        )
+
+    def delete(self, job: Job | str) -> Flow[None]:
+        """Stop a job, and remove it and its files, unless it is gone already."""
+        return self._delete(_path(job))
+
+    def read(self, job: Job | str, artifact: str | None = None) -> Flow[bytes]:
+        """The bytes of the result, or of an artifact."""
+        yield from answered(Call("GET", _file(job, artifact), sink=(content := io.BytesIO())), self.retries)
+        return content.getvalue()
+
+    def download(
+        self,
+        job: Job | str,
+        path: str | os.PathLike[str],
+        artifact: str | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> Flow[Path]:
+        """Save the result, or an artifact, whole or not at all."""
+        with saving(target := Path(path).expanduser(), overwrite) as partial, partial.open("wb") as file:
+            yield from answered(Call("GET", _file(job, artifact), sink=file), self.retries)
+        return target
+
+    def link(self, job: Job | str, artifact: str | None = None, *, expires_s: int = 3600) -> Flow[str]:
+        """A signed link, at which the object storage serves the file with no key."""
+        query = {"artifact": artifact, "expires_s": expires_s}
+        return str((yield from self._call("GET", f"{_path(job)}/link", query)).json()["url"])
+
+    def put_gallery(self, name: str, images: Sequence[str | os.PathLike[str]]) -> Flow[list[str]]:
+        """Make or replace a gallery, and return its labels, which are the files' names less their endings."""
+        with ExitStack() as stack:
+            call = Call(
+                "PUT", f"/v1/galleries/{_segment(name)}", parts=parts_of({"images": list(images)}, stack)
+            )
+            return list((yield from answered(call, self.retries)).json()["labels"])
+
+    def delete_gallery(self, name: str) -> Flow[None]:
+        """Remove a gallery, unless it is gone already."""
+        return self._delete(f"/v1/galleries/{_segment(name)}")
+
+    def _post(
+        self,
+        path: str,
+        fields: Mapping[str, Value],
+        key: str | None,
+        on_upload: Callable[[float], None] | None,
+    ) -> Flow[Job]:
+        with ExitStack() as stack:
+            headers, parts = {"Idempotency-Key": key or uuid.uuid4().hex}, parts_of(fields, stack, on_upload)
+            return _job(
+                (yield from answered(Call("POST", path, headers=headers, parts=parts or None), self.retries))
+            )
+
+    def _delete(self, path: str) -> Flow[None]:
+        try:
+            yield from self._call("DELETE", path)
+        except ApiError as error:
+            if error.code != "not_found":  # So it is after an answer was lost.
+                raise
+
+    def _call(
+        self, method: str, path: str, query: Mapping[str, Any] = {}, headers: Mapping[str, str] = {}
+    ) -> Flow[httpx.Response]:
+        return answered(Call(method, path, query, headers), self.retries)
+
+
+def _job(response: httpx.Response) -> Job:
+    return Job.model_validate_json(response.content)
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def _path(job: Job | str) -> str:
+    return f"/v1/jobs/{_segment(job if isinstance(job, str) else job.id)}"
+
+
+def _file(job: Job | str, artifact: str | None) -> str:
+    return f"{_path(job)}/artifacts/{_segment(artifact)}" if artifact else f"{_path(job)}/result"
+
+
+def _filters(status: str | None, task: str | None, metadata: Metadata | None) -> dict[str, Any]:
+    labels = {
+        f"metadata.{name}": x if isinstance(x, str) else json.dumps(x) for name, x in (metadata or {}).items()
+    }
+    return {"status": status, "task": task, **labels}

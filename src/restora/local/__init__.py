@@ -1,0 +1,1 @@
+"""The tasks in this process, with no service."""

@@ -1,0 +1,24 @@
+"""Settings for a process that does nothing but run tasks."""
+
+import ctypes
+import platform
+
+import cv2
+import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
+import torch
+from threadpoolctl import threadpool_limits
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+
+
+def tune_process(threads: int | None) -> None:
+    if threads:
+        torch.set_num_threads(threads)
+        cv2.setNumThreads(threads)
+    threadpool_limits(1, "blas")  # Our matrices are small, and its idle threads spin.
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.allow_tf32 = False  # So that a GPU gives what the CPU does.
+    # Else glibc hands each large tensor back to the system, and the next one faults its pages in again.
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((M_MMAP_THRESHOLD, 100 << 20), (M_TRIM_THRESHOLD, 800 << 20), (M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,96 @@
+"""A stabilize job's second pass, segment by segment: warping, encoding, and measuring what came out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import repeat
+
+import av
+import numpy as np
+
+from restora.errors import InputError
+from restora.media.upload import Readable
+from restora.media.video import open_container, picture_stream
+from restora.media.video_encoding import Encoding, SegmentEncoder
+from restora.pipeline.checkpoints import FORMAT, once
+from restora.pipeline.clip import Clip, Mark, Reel
+from restora.pipeline.stabilize_measure import Measured
+from restora.pipeline.work import Work
+from restora.restore.stabilize.quality import Meter, runs_of
+from restora.restore.stabilize.render import as_stored, render
+from restora.tasks.stabilize import StabilizeParams
+
+
+class Rendering:
+    """`warps` and `zooms` are each frame's."""
+
+    def __init__(
+        self,
+        work: Work[StabilizeParams],
+        clip: Clip,
+        measured: Measured,
+        warps: np.ndarray,
+        zooms: np.ndarray,
+    ) -> None:
+        self.work, self.clip, self.measured, self.warps, self.zooms = work, clip, measured, warps, zooms
+        with open_container(clip.source, "video", work.limits) as source:
+            stream, on_gpu = picture_stream(source, "video"), work.model.device.type == "cuda"
+            self.encoding = Encoding(stream, clip.first, work.params.codec, work.params.crf, on_gpu)
+        firsts = {*measured.starts, *(mark.number for mark in measured.segments)}
+        self.runs = runs_of(sorted(firsts), len(warps))
+
+    def run(
+        self, reference: Clip | None, progress: Callable[[float], None]
+    ) -> tuple[list[Readable], list[dict[str, np.ndarray]]]:
+        """Each segment's encoded frames, and its `Meter.scores`."""
+        checkpoints, marks = self.work.checkpoints, self.measured.segments
+        segments, scores = [], []
+        with ExitStack() as stack:
+            reel = stack.enter_context(closing(Reel(self.clip)))
+            steady = stack.enter_context(closing(Reel(reference))) if reference else None
+            for mark, end in zip(marks, [*(x.number for x in marks[1:]), len(self.warps)], strict=True):
+                # Segments can be joined only if their encoders describe them alike.
+                name = f"{mark.number}-{self.encoding.digest}"
+                encode = partial(self._segment, reel, steady, mark, end, f"{FORMAT}-frames-{name}", progress)
+                scores.append(once(checkpoints, f"scores-{name}", encode))
+                if not (segment := checkpoints.find(f"{FORMAT}-frames-{name}")):
+                    raise FileNotFoundError(f"The segment {name} has left the storage.")
+                segments.append(segment)
+                progress(end / len(self.warps))
+        return segments, scores
+
+    def _segment(
+        self,
+        reel: Reel,
+        steady: Reel | None,
+        start: Mark,
+        end: int,
+        name: str,
+        progress: Callable[[float], None],
+    ) -> dict[str, np.ndarray]:
+        clip, numbers, shapes = self.clip, range(start.number, end), self.encoding.plane_shapes
+        meter = Meter(clip.mesh, [run for run in self.runs if run.start in numbers])
+        twins: Iterator[av.VideoFrame | None] = (
+            steady.read(Mark(start.number), len(numbers)) if steady else repeat(None)
+        )
+        with self.work.checkpoints.writing(name) as file, SegmentEncoder(self.encoding, file) as encoder:
+            for number, frame in zip(numbers, reel.read(start, len(numbers)), strict=True):
+                planes, zoom = self.encoding.planes(frame), float(self.zooms[number])
+                if zoom == 1:
+                    warped = [
+                        plane[:height, :width] for plane, (height, width) in zip(planes, shapes, strict=True)
+                    ]
+                else:
+                    warp = as_stored(self.warps[number], clip.mesh, clip.turns)
+                    warped = render(planes, warp, shapes, self.work.model.device)
+                encoder.write(warped, frame)
+                if (twin := next(twins, None)) is None and steady:
+                    raise InputError(
+                        "reference",
+                        f"it ends after {number:,} frames, but the video has {len(self.warps):,}.",
+                    )
+                if number in meter.run_of:
+                    ideal = steady.clip.proxy_of(twin, clip.mesh) if steady and twin else None
+                    meter.add(number, partial(clip.proxy, planes[0]), clip.proxy(warped[0]), ideal, zoom)
+                progress((number + 1) / len(self.warps))
+        return meter.scores(self.measured.motion)

@@ -1,0 +1,24 @@
+"""Saving a result whole or not at all, and over no other file unasked."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def saving(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden path beside `path`. What is written there gets its name once the block has ended well."""
+    taken = FileExistsError(f"{path} exists, and is replaced only if you ask to overwrite it.")
+    if os.path.lexists(path) and not overwrite:
+        raise taken
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".restora-{uuid.uuid4().hex}")
+    try:
+        yield partial
+        if os.path.lexists(path) and not overwrite:
+            raise taken
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

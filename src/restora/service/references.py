@@ -1,0 +1,63 @@
+"""The objects that a caller may name as input or output."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from restora.errors import ForbiddenError, InputError, RefusedError
+from restora.media.upload import Upload
+from restora.service.backend import Backend
+from restora.service.s3 import Address, Object
+from restora.service.settings import Settings
+
+MAX_KEY_BYTES = 1024
+
+
+def allowed_address(url: str, field: str, owner: str, settings: Settings) -> Address:
+    """The object that `url` names, if the operator lets `owner` use it in that field."""
+    address, kind = Address.of(url := url.strip()), "output" if field == "output_url" else "input"
+    if not url.lower().startswith("s3://") or not address.bucket:
+        raise InputError(field, "this must name an object, as s3://bucket/key.")
+    # Some servers and proxies tidy a path, after which it may lie elsewhere.
+    if (
+        {"", ".", ".."} & set(address.key.split("/"))
+        or re.search(r"[\\\x00-\x1f\x7f]", address.key)
+        or len(address.key.encode()) > MAX_KEY_BYTES
+    ):
+        raise InputError(
+            field, "the key must end in a file's name, and have no empty part, '.', '..' or backslash."
+        )
+    prefixes = settings.output_prefixes if kind == "output" else settings.input_prefixes
+    allowed = any(_under(address, prefix.replace("{owner}", owner)) for prefix in prefixes)
+    if not allowed or _under(address, settings.storage_url or ""):  # There lie other callers' jobs.
+        raise ForbiddenError(
+            f"{field}: the service's operator has not allowed this place (RESTORA_{kind.upper()}_PREFIXES)."
+        )
+    return address
+
+
+def find_input(backend: Backend, url: str, field: str, owner: str, etag: str | None = None) -> Object:
+    address = replace(allowed_address(url, field, owner, backend.settings), etag=etag)
+    if found := find_named(backend, address, field):
+        return found
+    raise InputError(field, f"{address} {'has been removed or changed' if etag else 'does not exist'}.")
+
+
+def find_named(backend: Backend, address: Address, field: str) -> Object | None:
+    try:
+        return backend.s3.find(address)
+    except RefusedError as error:  # Without the right to list a bucket, S3 hides whether a key exists.
+        raise InputError(field, str(error)) from error
+
+
+def copied_in(backend: Backend, found: Object, field: str, path: Path) -> Upload:
+    """The object at `path`, as if it had been uploaded."""
+    backend.settings.enforce("max_upload_bytes", found.size, field, "the size in bytes")
+    backend.storage.check_room(backend.settings.min_free_bytes + found.size)
+    with path.open("wb") as file:
+        file.writelines(found.chunks())
+    return Upload(path, found.address.name)
+
+
+def _under(address: Address, prefix: str) -> bool:
+    return prefix.lower().startswith("s3://") and str(address).startswith(str(Address.of(prefix) / ""))

@@ -1,0 +1,241 @@
+"""Objects in S3-compatible storage. Whatever goes wrong there comes out as one of our errors."""
+
+import io
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from restora.errors import ExistsError, GoneError, RefusedError, StorageError
+from restora.service.settings import Settings
+
+PART_BYTES, MAX_PARTS, PARTS_AT_ONCE = 16 << 20, 10_000, 4
+READ_BYTES = 4 << 20
+READ_ATTEMPTS = 3
+WRITER = "restora-job"  # The object's own metadata, by which a job knows its result again.
+
+
+@dataclass(frozen=True)
+class Address:
+    bucket: str
+    key: str
+    etag: str | None = None  # If set, no other content is read.
+
+    @classmethod
+    def of(cls, url: str, etag: str | None = None) -> "Address":
+        """As for the AWS command line, the key is literal: nothing in it is decoded."""
+        bucket, _, key = url[len("s3://") :].partition("/")
+        return cls(bucket, key, etag)
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}"
+
+    def __truediv__(self, key: str) -> "Address":
+        return Address(self.bucket, f"{self.key.rstrip('/')}/{key}".lstrip("/"))
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def named(self) -> dict[str, str]:
+        return {"Bucket": self.bucket, "Key": self.key}
+
+    @property
+    def pinned(self) -> dict[str, str]:
+        return self.named | ({"IfMatch": self.etag} if self.etag else {})
+
+
+@dataclass(frozen=True)
+class Object:
+    s3: "S3"
+    address: Address
+    size: int
+    writer: str | None
+
+    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
+        """A file that fetches only the parts that are read."""
+        return io.BufferedReader(_Ranges(self), READ_BYTES)
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        stop = self.size if stop is None else stop
+        for at in range(start, stop, READ_BYTES):
+            yield self.s3.read(self.address, at, min(at + READ_BYTES, stop))
+
+
+class S3:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def client(self) -> Any:
+        return self._client(self.settings.s3_endpoint)
+
+    def find(self, address: Address) -> Object | None:
+        """None if it is not there, or if it has changed from its `etag`."""
+        with suppress(GoneError), _explained(address):
+            head = self.client.head_object(**address.pinned)
+            writer = {name.lower(): text for name, text in head["Metadata"].items()}.get(WRITER)
+            return Object(self, replace(address, etag=head["ETag"]), head["ContentLength"], writer)
+        return None
+
+    def get(self, address: Address) -> Object:
+        if found := self.find(address):
+            return found
+        raise GoneError(f"{address} has been removed or changed.")
+
+    def read(self, address: Address, start: int, stop: int) -> bytes:
+        def attempt() -> bytes:
+            with _explained(address):
+                answer = self.client.get_object(**address.pinned, Range=f"bytes={start}-{stop - 1}")
+                return bytes(answer["Body"].read())
+
+        for _ in range(READ_ATTEMPTS - 1):  # boto3 repeats a request, but not a body that breaks off.
+            with suppress(StorageError):
+                return attempt()
+        return attempt()
+
+    def put(
+        self,
+        path: Path,
+        address: Address,
+        overwrite: bool = True,
+        alive: Callable[[], None] = lambda: None,
+        **extra: Any,
+    ) -> str:
+        """Upload a file, and return its ETag. `alive` is called between parts, and may raise."""
+        size, condition = path.stat().st_size, {} if overwrite else {"IfNoneMatch": "*"}
+        with _explained(address, precondition=ExistsError(str(address))):
+            if size <= PART_BYTES:
+                alive()
+                return str(
+                    self.client.put_object(**address.named, Body=path.read_bytes(), **condition, **extra)[
+                        "ETag"
+                    ]
+                )
+            # boto3's own transfers cannot be made conditional.
+            upload = address.named | {
+                "UploadId": self.client.create_multipart_upload(**address.named, **extra)["UploadId"]
+            }
+            step = max(PART_BYTES, -(-size // MAX_PARTS))
+
+            def send(start: int) -> dict[str, Any]:
+                alive()
+                with path.open("rb") as file:
+                    file.seek(start)
+                    number = {"PartNumber": start // step + 1}
+                    return number | {
+                        "ETag": self.client.upload_part(**upload, **number, Body=file.read(step))["ETag"]
+                    }
+
+            try:
+                with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+                    parts = {"Parts": list(pool.map(send, range(0, size, step)))}
+                alive()
+                return str(
+                    self.client.complete_multipart_upload(**upload, MultipartUpload=parts, **condition)[
+                        "ETag"
+                    ]
+                )
+            except BaseException:
+                with suppress(Exception):
+                    self.client.abort_multipart_upload(**upload)
+                raise
+
+    def check_reach(self, folder: Address) -> None:
+        with _explained(folder):
+            self.client.list_objects_v2(Bucket=folder.bucket, Prefix=folder.key, MaxKeys=1)
+
+    def copy(self, source: Address, target: Address) -> None:
+        with _explained(source):
+            self.client.copy(source.named, **target.named)
+
+    def remove(self, folder: Address) -> None:
+        with _explained(folder):
+            pages = self.client.get_paginator("list_objects_v2").paginate(
+                Bucket=folder.bucket, Prefix=f"{folder.key}/"
+            )
+            for key in [found["Key"] for page in pages for found in page.get("Contents", [])]:
+                self.delete(Address(folder.bucket, key))
+
+    def delete(self, address: Address) -> None:
+        with _explained(address):
+            self.client.delete_object(**address.named)
+
+    def link(self, address: Address, seconds: int, media_type: str) -> str:
+        with _explained(address):
+            wanted = address.named | {"ResponseContentType": media_type}
+            return str(self._signer.generate_presigned_url("get_object", wanted, seconds))
+
+    @cached_property
+    def _signer(self) -> Any:
+        return self._client(self.settings.s3_public_endpoint or self.settings.s3_endpoint)
+
+    def _client(self, endpoint: str | None) -> Any:
+        import boto3  # It takes a while, and a service on one folder never needs it.
+        from botocore.config import Config
+
+        secret = self.settings.s3_secret_access_key
+        return boto3.Session().client(
+            "s3",
+            endpoint_url=endpoint,
+            region_name=self.settings.s3_region,
+            aws_access_key_id=self.settings.s3_access_key_id,
+            aws_secret_access_key=secret and secret.get_secret_value(),
+            config=Config(
+                signature_version="s3v4",
+                connect_timeout=5,
+                read_timeout=30,
+                retries={"mode": "standard", "total_max_attempts": 3},
+                max_pool_connections=64,
+                # Many compatible servers do not know the newer checksums.
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            ),
+        )
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, source: Object) -> None:
+        self.source, self.at = source, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.at = offset + (0, self.at, self.source.size)[whence]
+        return self.at
+
+    def readinto(self, buffer: Any) -> int:
+        stop = min(self.at + len(buffer), self.source.size)
+        content = self.source.s3.read(self.source.address, self.at, stop) if 0 <= self.at < stop else b""
+        buffer[: len(content)] = content
+        self.at += len(content)
+        return len(content)
+
+
+@contextmanager
+def _explained(address: Address, precondition: Exception | None = None) -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+
+    try:
+        yield
+    except ClientError as error:
+        status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]
+        if status == 412 and precondition:
+            raise precondition from error
+        if status in (404, 412) and not precondition:
+            raise GoneError(f"{address} has been removed or changed.") from error
+        if status in (408, 409, 429) or status >= 500 or status == 200 or code == "RequestTimeout":
+            raise StorageError from error
+        raise RefusedError(str(address), code) from error
+    except (NoCredentialsError, ParamValidationError) as error:
+        raise RefusedError(str(address), type(error).__name__) from error
+    except BotoCoreError as error:
+        raise StorageError from error

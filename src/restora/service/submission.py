@@ -1,0 +1,139 @@
+"""From a request to a job on record."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from restora.errors import ExistsError, InputError
+from restora.media.headers import check_headers
+from restora.media.upload import Upload
+from restora.service.backend import Backend
+from restora.service.connection import now
+from restora.service.record import Idempotency, JobRecord
+from restora.service.references import allowed_address, copied_in, find_input, find_named
+from restora.service.s3 import Address
+from restora.tasks.classify import ClassifyParams
+from restora.tasks.task import Params, Task
+
+log = logging.getLogger(__name__)
+
+NOT_INHERITED = ("output_url", "overwrite")  # A second run must not replace the first's result unasked.
+
+
+@dataclass
+class Submission:
+    """A request whose `uploads` lie in the new job's `input` folder."""
+
+    backend: Backend
+    job_id: str
+    task: Task
+    owner: str
+    uploads: dict[str, list[Upload]]
+    urls: Mapping[str, Sequence[str]]  # By file field.
+    earlier: JobRecord | None = None  # The job to run again. It fills in what the request leaves out.
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    etags: dict[str, str] = field(default_factory=dict)
+
+    def params(self, values: Mapping[str, str | bytes]) -> Params:
+        for name in self.uploads.keys() & self.urls.keys():
+            raise InputError(f"{name}, {name}_url", "these exclude each other. Send only one.")
+        if not self.earlier:
+            return self.task.parse(values, [*self.uploads, *self.urls])
+        sent = {*values, *self.uploads, *self.urls}
+        replaced = sent.union(NOT_INHERITED, self.task.one_of if sent & set(self.task.one_of) else ())
+        kept = {name: keys for name, keys in self.earlier.inputs.items() if name not in replaced}
+        inherited = {name: value for name, value in self.earlier.params.items() if name not in replaced}
+        self.earlier = self.earlier.model_copy(update={"inputs": kept})
+        return self.task.parse({**inherited, **values}, [*self.uploads, *self.urls, *kept])
+
+    def submit(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
+        """Check and queue the job. It is durable once this returns."""
+        job = self.backend.jobs.first_with(self.owner, idempotency) or self._add(params, idempotency)
+        if job.idempotency != idempotency:
+            raise InputError(
+                "Idempotency-Key", f"it was used for a different request, job {job.id}. Send a new key."
+            )
+        if job.id == self.job_id:
+            log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
+            self.backend.announce(job.task, job.size)
+        return job
+
+    def _add(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
+        backend, task = self.backend, self.task
+        for name, uploads in self.uploads.items():
+            for upload in uploads:
+                self._note(name, backend.key_of(upload), upload.name)
+        for name, urls in self.urls.items():
+            self.uploads[name] = [self._referred(name, url) for url in urls]
+        if self.earlier:
+            self._inherit(self.earlier)
+        if params.output_url:
+            output = self._output(params.output_url, params.overwrite)
+            params = params.model_copy(update={"output_url": str(output)})
+        megapixels = check_headers(task, params, self.uploads, backend.settings)
+        if isinstance(params, ClassifyParams):
+            self._check_source(params)
+        backend.storage.settle(f"jobs/{self.job_id}/input")
+        record = JobRecord(
+            id=self.job_id,
+            task=task.name,
+            owner=self.owner,
+            params=params.model_dump(mode="json"),
+            inputs=self.inputs,
+            input_names=self.names,
+            input_etags=self.etags,
+            size="quick" if megapixels <= task.quick_megapixels else "long",
+            megapixels=megapixels,
+            idempotency=idempotency,
+            created_at=now(backend.redis),
+        )
+        return backend.jobs.add(record)
+
+    def _referred(self, name: str, url: str, etag: str | None = None) -> Upload:
+        """A video is read where it lies. Any other file is copied, as if it had been uploaded."""
+        found = find_input(self.backend, url, f"{name}_url", self.owner, etag)
+        if self.task.file(name).kind == "video":
+            self._note(name, str(found.address), found.address.name)
+            self.etags[str(found.address)] = str(found.address.etag)
+            return Upload(Path(), found.address.name, remote=found)
+        self._note(name, key := self._next_key(name), found.address.name)
+        return copied_in(self.backend, found, f"{name}_url", self.backend.storage.path(key))
+
+    def _inherit(self, earlier: JobRecord) -> None:
+        """The new job gets files of its own, so that either job can be deleted."""
+        for name, keys in earlier.inputs.items():
+            for key in keys:
+                if key in earlier.input_etags:
+                    upload = self._referred(name, key, earlier.input_etags[key])
+                else:
+                    self.backend.storage.copy(key, new_key := self._next_key(name))
+                    self._note(name, new_key, earlier.input_names.get(key, ""))
+                    upload = self.backend.input_at(new_key, self.names[new_key], self.task.file(name))
+                self.uploads.setdefault(name, []).append(upload)
+
+    def _output(self, url: str, overwrite: bool) -> Address:
+        address = allowed_address(url, "output_url", self.owner, self.backend.settings)
+        if str(address) in self.etags:
+            raise InputError("output_url", "this is the video itself, which is read while the job runs.")
+        if not overwrite and find_named(self.backend, address, "output_url"):
+            raise ExistsError(str(address))
+        return address
+
+    def _check_source(self, params: ClassifyParams) -> None:
+        if params.gallery:
+            self.backend.galleries.get(self.owner, params.gallery)
+        elif params.model not in self.task.model_names and params.model not in (
+            names := [entry.name for entry in self.backend.models() if entry.task == "classify"]
+        ):
+            raise InputError(
+                "model", f"there is none named {params.model}. The models are: {', '.join(names)}."
+            )
+
+    def _next_key(self, name: str) -> str:
+        return f"jobs/{self.job_id}/input/{name}.{len(self.inputs.get(name, []))}"
+
+    def _note(self, name: str, key: str, caller_name: str) -> None:
+        self.inputs.setdefault(name, []).append(key)
+        self.names[key] = caller_name

@@ -1,0 +1,28 @@
+"""A job's checkpoints in the storage, where its next attempt finds them on any machine."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from restora.media.upload import Readable
+from restora.service.storage import Storage
+
+
+class StoredCheckpoints:
+    """They lie in `folder`, and are written in `scratch`. `on_written` may raise, to stop one from being kept."""
+
+    def __init__(
+        self, storage: Storage, folder: str, scratch: str, on_written: Callable[[str], None]
+    ) -> None:
+        self.storage, self.folder, self.scratch, self.on_written = storage, folder, scratch, on_written
+
+    def find(self, name: str) -> Readable | None:
+        return self.storage.find(f"{self.folder}/{name}")
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[BinaryIO]:
+        path = self.storage.path(f"{self.scratch}/{name}")
+        with path.open("wb") as file:
+            yield file
+        self.on_written(name)
+        self.storage.keep(path, f"{self.folder}/{name}")
