@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import decode, encode, serving
+from benchmarks.harness import central_kernel, decode, encode, serving
 from benchmarks.peers import lucy
 from restora.restore.metrics import psnr
 from restora.tasks.deblur import MotionSpec
-from training.deblur.cases import MARGIN, blur_exactly, paper_cases, to_bytes
+from training.deblur.cases import HEIGHT, MARGIN, WIDTH, blur_exactly, paper_cases, to_bytes
 
 
 def misjudged(motion: MotionSpec, rng: np.random.Generator) -> MotionSpec:
@@ -40,7 +40,11 @@ def main() -> None:
                 ours = service.run(
                     "deblur", upload, motion=motion.model_dump_json(), gamma=str(gamma), format="png"
                 )
-                results = decode(upload), ours.pixels, lucy(decode(upload), motion, gamma)
+                results = (
+                    decode(upload),
+                    ours.pixels,
+                    lucy(decode(upload), central_kernel(motion, WIDTH, HEIGHT), gamma),
+                )
                 scores[name].append([psnr(result, case.sharp) for result in results])
     print("| Blur | Input, dB | Restora's gain | Its worst | Richardson-Lucy's gain |\n" + "| --- " * 5 + "|")
     for name, rows in scores.items():

@@ -16,9 +16,20 @@ import cv2
 import httpx
 import numpy as np
 import psutil
+import torch
+from redis import Redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
 from skimage import data
 
+from benchmarks.peers import peak_of
+from restora.cli.broker import server_binary
+from restora.restore.deblur.kernels import rasterise
+from restora.restore.deblur.motion import RigidMotion
 from restora.tasks import TASKS
+from restora.tasks.deblur import MotionSpec
+from training.deblur.cases import to_bytes
+from training.stabilize.cases import RATE, film, tremor, write_video
 
 
 @dataclass(frozen=True)
@@ -26,7 +37,6 @@ class Measured:
     content: bytes
     job: dict[str, Any]
     seconds: float  # From the start of the upload to the end of the download.
-    progress_steps: int  # How many different values of `progress` the client saw.
 
     @property
     def pixels(self) -> np.ndarray:
@@ -42,42 +52,74 @@ class Service:
         files = [(TASKS[task].files[0].name, upload) for upload in uploads]
         files += [(name, value) for name, value in fields.items() if isinstance(value, bytes)]
         texts = {name: value for name, value in fields.items() if isinstance(value, str)}
-        started, wait, seen = time.perf_counter(), {"Prefer": "wait=2"}, set()
+        started, wait = time.perf_counter(), {"Prefer": "wait=30"}
         job = self.http.post(f"/v1/{task}", files=files, data=texts, headers=wait).raise_for_status().json()
         while job["status"] in ("queued", "running"):
-            seen.add(job["progress"])
             job = self.http.get(f"/v1/jobs/{job['id']}", headers=wait).json()
         content = self.http.get(f"/v1/jobs/{job['id']}/result").raise_for_status().content
         seconds = time.perf_counter() - started
-        return Measured(content, job, seconds, len(seen))
+        return Measured(content, job, seconds)
 
     def peak_gigabytes(self) -> float:
-        """The most memory that the worker has held since it started. It needs Linux."""
+        """The most memory that the worker has held since it started."""
         (worker,) = (part for part in psutil.Process(self.pid).children() if "worker" in part.cmdline())
-        return int(Path(f"/proc/{worker.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+        return peak_of(worker.pid)
 
 
 @contextmanager
-def serving(workers: int = 1) -> Iterator[Service]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def serving(workers: int = 1, long_workers: int = 0, only_api_on: str | None = None) -> Iterator[Service]:
+    """`restora serve`; or, given a Redis URL, the API alone."""
+    port, part = free_port(), "api" if only_api_on else "serve"
+    settings = {"WORKERS": workers, "LONG_WORKERS": long_workers, "REDIS_URL": only_api_on or ""}
+    env = os.environ | {f"RESTORA_{name}": str(value) for name, value in settings.items()}
     with (
         TemporaryDirectory() as folder,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
     ):
-        command = [sys.executable, "-m", "restora", "serve", "--port", str(port), "--data-dir", folder]
-        env = os.environ | {"RESTORA_WORKERS": str(workers), "RESTORA_LONG_WORKERS": "0"}
+        command = [sys.executable, "-m", "restora", part, "--port", str(port), "--data-dir", folder]
         with subprocess.Popen(
             command, env=env, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
         ) as process:
             try:
-                while not _ready(http):
+                while not _answers(http, "/healthz" if only_api_on else "/readyz"):
                     if process.poll() is not None:
-                        raise SystemExit("`restora serve` did not start. Run it to see why.")
-                    time.sleep(0.2)
+                        raise SystemExit(f"`restora {part}` did not start. Run it to see why.")
+                    time.sleep(0.1)
                 yield Service(http, process.pid)
             finally:
                 process.terminate()
+
+
+@contextmanager
+def redis_running(folder: str | Path, *options: str) -> Iterator[str]:
+    """A Redis that keeps nothing, and its URL."""
+    port = free_port()
+    command = [server_binary(), "--bind", "127.0.0.1", "--port", str(port), "--save", "", *options]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        try:
+            with Redis(port=port, host="127.0.0.1", retry=Retry(ConstantBackoff(0.05), 600)) as redis:
+                redis.ping()
+            yield f"redis://127.0.0.1:{port}/1"
+        finally:
+            process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def central_kernel(motion: MotionSpec, width: int, height: int) -> np.ndarray:
+    rigid = RigidMotion(motion.rotation, motion.center_in(width, height), motion.shift, motion.start)
+    offsets, weights = rigid.paths(torch.tensor([[width / 2, height / 2]]))
+    reach = int(offsets.abs().max()) + 2
+    return rasterise(offsets - reach, weights, 2 * reach + 1, 2 * reach + 1)[0].numpy()
+
+
+def shaky_clip(path: Path, seconds: int) -> Path:
+    """1080p, from a hand-held camera with a rolling shutter."""
+    scene = cv2.resize(to_bytes(mosaic(650, 1100)), None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    return write_video(path, film(scene, tremor(seconds * RATE, 8, 1700), (1920, 1080), 1700, 0.6))
 
 
 def mosaic(height: int, width: int) -> np.ndarray:
@@ -96,7 +138,7 @@ def decode(content: bytes) -> np.ndarray:
     return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
-def _ready(http: httpx.Client) -> bool:
+def _answers(http: httpx.Client, path: str) -> bool:
     with suppress(httpx.TransportError):
-        return http.get("/readyz").is_success
+        return http.get(path).is_success
     return False

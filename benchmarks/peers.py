@@ -1,30 +1,42 @@
-"""The methods that users would otherwise pick. Pictures are 8-bit RGB."""
+"""The methods that users would otherwise pick. Pictures are 8-bit RGB.
 
+Nothing of Restora is imported here, so that a peer's memory is its own.
+"""
+
+import json
 import subprocess
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from skimage.restoration import richardson_lucy
 
-from restora.restore.deblur.kernels import rasterise
-from restora.restore.deblur.motion import RigidMotion
-from restora.tasks.deblur import MotionSpec
-from training.deblur.cases import to_bytes
+
+def peak_of(process: int | str) -> float:
+    """The most gigabytes that a process has held. It needs Linux."""
+    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
-def lucy(pixels: np.ndarray, motion: MotionSpec, gamma: float) -> np.ndarray:
-    """scikit-image's Richardson-Lucy: 30 iterations in linear light, with the central kernel."""
-    height, width, _ = pixels.shape
-    rigid = RigidMotion(motion.rotation, motion.center_in(width, height), motion.shift, motion.start)
-    offsets, weights = rigid.paths(torch.tensor([[width / 2, height / 2]]))
-    reach = int(offsets.abs().max()) + 2
-    kernel = rasterise(offsets - reach, weights, 2 * reach + 1, 2 * reach + 1)[0].numpy()
-    rim = 2 * reach  # Without padding, it rings along the frame's edge.
+def on_files(method: Callable[..., np.ndarray], source: Path, target: Path, *arguments: Any) -> None:
+    """The JPEG is saved at the service's quality, and as it does, with chroma at full size."""
+    options = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        95,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
+    cv2.imwrite(str(target), method(cv2.imread(str(source)), *arguments), options)
+
+
+def lucy(pixels: np.ndarray, kernel: np.ndarray, gamma: float) -> np.ndarray:
+    """scikit-image's Richardson-Lucy: 30 iterations in linear light."""
+    rim = len(kernel) - 1  # Without padding, it rings along the frame's edge.
     light = np.pad((pixels / np.float32(255)) ** gamma, [(rim, rim), (rim, rim), (0, 0)], mode="edge")
     restored = np.dstack([richardson_lucy(light[..., index], kernel, 30) for index in range(3)])
-    return to_bytes(restored[rim:-rim, rim:-rim].clip(0, 1) ** (1 / gamma))
+    return _bytes(restored[rim:-rim, rim:-rim].clip(0, 1) ** (1 / gamma))
 
 
 def dark_channel(pixels: np.ndarray) -> np.ndarray:
@@ -55,23 +67,69 @@ def dark_channel(pixels: np.ndarray) -> np.ndarray:
 def auto_levels(pixels: np.ndarray) -> np.ndarray:
     """Stretch each channel, clipping 0.5 % at either end."""
     low, high = np.quantile(pixels, [0.005, 0.995], axis=(0, 1))
-    return to_bytes((pixels - low) / np.maximum(high - low, 1))
+    return _bytes((pixels - low) / np.maximum(high - low, 1))
 
 
-def enfuse(frames: list[Path], folder: Path) -> Path:
+def enfuse(frames: list[Path], folder: Path) -> float:
     """Hugin's `align_image_stack` and `enfuse`, with the options that their manuals give for focus stacks."""
-    result = folder / "enfused.jpg"
-    align = ["align_image_stack", "-m", "--use-given-order", "-a", str(folder / "aligned"), *map(str, frames)]
-    subprocess.run(align, check=True, capture_output=True)
-    options = ["--exposure-weight=0", "--saturation-weight=0", "--contrast-weight=1", "--hard-mask"]
-    aligned = sorted(map(str, folder.glob("aligned*.tif")))
-    subprocess.run(["enfuse", *options, f"--output={result}", *aligned], check=True, capture_output=True)
-    return result
+    folder.mkdir(exist_ok=True)
+    peak = _run(
+        ["align_image_stack", "-m", "--use-given-order", "-a", "aligned", *map(Path.resolve, frames)], folder
+    )
+    options = [
+        "--exposure-weight=0",
+        "--saturation-weight=0",
+        "--contrast-weight=1",
+        "--hard-mask",
+        "--compression=95",
+    ]
+    return max(
+        peak, _run(["enfuse", *options, "--output=enfused.jpg", *sorted(folder.glob("aligned*.tif"))], folder)
+    )
 
 
-def vid_stab(video: Path, folder: Path) -> None:
+def vid_stab(video: Path, folder: Path) -> float:
     """ffmpeg's two-pass vid.stab, with its default options and the encoder settings that we use."""
-    start = ["ffmpeg", "-nostdin", "-loglevel", "error", "-i", str(video.resolve()), "-vf"]
-    subprocess.run([*start, "vidstabdetect", "-f", "null", "-"], cwd=folder, check=True)
+    start: list[str | Path] = ["ffmpeg", "-nostdin", "-y", "-i", video.resolve(), "-vf"]
+    peak = _run([*start, "vidstabdetect", "-f", "null", "-"], folder)
     encoder = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18"]
-    subprocess.run([*start, "vidstabtransform", *encoder, "steadied.mp4"], cwd=folder, check=True)
+    return max(peak, _run([*start, "vidstabtransform", *encoder, "steadied.mp4"], folder))
+
+
+def sift(references: list[np.ndarray], frames: list[np.ndarray], target: Path) -> None:
+    """For each frame, the reference that most of its features are nearest to, by Lowe's ratio test; or -1."""
+    detector, matcher = cv2.SIFT.create(), cv2.BFMatcher()
+    found = [detector.detectAndCompute(picture, None)[1] for picture in (*references, *frames)]
+    known = [
+        (index, row)
+        for index, rows in enumerate(found[: len(references)])
+        if rows is not None
+        for row in rows
+    ]
+    owners, features = (np.array(part) for part in zip(*known, strict=True))
+    labels = []
+    for rows in found[len(references) :]:
+        pairs = () if rows is None else matcher.knnMatch(rows, features, 2)
+        votes = [owners[best.trainIdx] for best, second in pairs if best.distance < 0.9 * second.distance]
+        labels.append(int(np.bincount(votes).argmax()) if votes else -1)
+    target.write_text(json.dumps(labels))
+
+
+def _run(command: list[str | Path], folder: Path) -> float:
+    """The program's peak."""
+    peak = 0.0
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        while process.returncode is None:
+            with suppress(subprocess.TimeoutExpired, IndexError):  # A process that has ended has no figure.
+                peak = peak_of(process.pid)
+                process.wait(0.01)
+            process.poll()
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed with status {process.returncode}.")
+    return peak
+
+
+def _bytes(image: np.ndarray) -> np.ndarray:
+    return np.round(np.clip(image, 0, 1) * 255).astype(np.uint8)

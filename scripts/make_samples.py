@@ -49,7 +49,7 @@ digit = np.zeros((320, 320), np.uint8)
 for middle, axes, start, end in (((155, 108), (52, 48), -160, 100), ((153, 210), (62, 54), -95, 155)):
     cv2.ellipse(digit, middle, axes, 0, start, end, (255,), 26, cv2.LINE_AA)
 turns = (cv2.getRotationMatrix2D((159.5, 159.5), angle, 1) for angle in np.linspace(100, 145, 100))
-spun = np.mean([cv2.warpAffine(digit, turn, (320, 320), borderMode=cv2.BORDER_REFLECT) for turn in turns], 0)
+spun = np.mean([cv2.warpAffine(digit, turn, (320, 320)) for turn in turns], 0)
 Image.fromarray(to_bytes(spun / 255)).save("samples/digit.jpg", quality=90)
 
 rows = []

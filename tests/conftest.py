@@ -2,9 +2,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from benchmarks.harness import redis_running
 from restora.model_store import ModelStore
 from restora.restore.models import load_model
-from tests.running import Service, redis_server
+from tests.running import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -26,5 +27,5 @@ def service(tmp_path_factory):
 
 @pytest.fixture
 def redis_url(tmp_path):
-    with redis_server(tmp_path) as url:
+    with redis_running(tmp_path) as url:
         yield url

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 import boto3
 import httpx
@@ -14,16 +14,11 @@ import psutil
 import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from redis import Redis, RedisError
+from redis import RedisError
 
-from restora.cli.broker import server_binary
+from benchmarks.harness import free_port
 
 WAIT = {"Prefer": "wait=120"}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def eventually(condition, patience_s=120):
@@ -126,20 +121,6 @@ def _free_ports(count):
         return [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
         ]
-
-
-@contextmanager
-def redis_server(folder, *options):
-    port = free_port()
-    command = [server_binary(), "--bind", "127.0.0.1", "--port", str(port), "--save", "", *options]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        try:
-            url = f"redis://127.0.0.1:{port}/1"
-            with Redis.from_url(url) as redis:
-                eventually(redis.ping)
-            yield url
-        finally:
-            process.kill()
 
 
 class Service:

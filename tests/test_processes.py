@@ -9,9 +9,10 @@ import pytest
 from redis import Redis
 
 from benchmarks.faults import run_with_faults
+from benchmarks.harness import free_port, redis_running
 from restora.service.queue import queue_name
 from tests.pictures import blurred_pair, encode
-from tests.running import WAIT, Service, eventually, free_port, redis_server, restora
+from tests.running import WAIT, Service, eventually, restora
 from training.stabilize.cases import write_video
 
 QUICK = {"image": encode(blurred_pair(32, 32)[0]), "motion": '{"shift": [4, 0]}'}
@@ -76,7 +77,7 @@ def test_serve_revives_a_killed_worker_and_broker_and_the_job_ends(tmp_path, mon
 
 def test_the_api_and_a_worker_run_alone_and_a_lost_message_loses_no_job(tmp_path):
     with Service(tmp_path, storage_url=(tmp_path / "shared files").as_uri()) as service:
-        with redis_server(tmp_path) as url:
+        with redis_running(tmp_path) as url:
             service.start("api", redis_url=url)
             service.await_ready("/healthz")
             assert service.http.get("/readyz").status_code == 503

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import HTTPException, Request
@@ -20,11 +20,14 @@ SMALL_BYTES = 256 << 10  # Handing a piece to a thread takes longer than writing
 
 
 @asynccontextmanager
-async def received(backend: Backend, request: Request, folder: str, form: Form) -> AsyncIterator[None]:
-    """Fill `form`, whose files go in `folder`/input, with the request's body."""
+async def received(
+    backend: Backend, request: Request, folder: str, form: Form, admit: Callable[[], None] = lambda: None
+) -> AsyncIterator[None]:
+    """Fill `form`, whose files go in `folder`/input, with the request's body. `admit` may refuse it first."""
     storage = backend.storage
 
     def prepare() -> None:
+        admit()
         storage.check_room(backend.settings.min_free_bytes + int(request.headers.get("content-length", 0)))
         backend.reserve(folder)
         form.folder.mkdir(parents=True)

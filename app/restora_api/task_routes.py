@@ -40,14 +40,16 @@ NO_FORM = "multipart/form-data; boundary=none"
 def task_routes(backend: Backend, waiting: Waiting) -> APIRouter:
     router, settings = APIRouter(tags=["tasks"]), backend.settings
 
+    def check_queues() -> None:
+        if backend.jobs.count_queued(TASKS) >= settings.max_queued_jobs:
+            raise BusyError(
+                f"{settings.max_queued_jobs:,} jobs are queued (RESTORA_MAX_QUEUED_JOBS). Try again later."
+            )
+
     async def submit(request: Request, task: Task, earlier: JobRecord | None = None) -> Response:
         seconds, job_id = negotiation.wait_s(request, settings.max_wait_s), uuid.uuid4().hex
         wanted = negotiation.wanted_types(request) if seconds else []
         _check_wanted(task, wanted)
-        if await run_in_threadpool(backend.jobs.count_queued, TASKS) >= settings.max_queued_jobs:
-            raise BusyError(
-                f"{settings.max_queued_jobs:,} jobs are queued (RESTORA_MAX_QUEUED_JOBS). Try again later."
-            )
         key = request.headers.get("idempotency-key", "").strip().strip('"')
         bare = earlier and not (
             int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
@@ -58,7 +60,7 @@ def task_routes(backend: Backend, waiting: Waiting) -> APIRouter:
             {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in task.files},
             digests=bool(key),
         )
-        async with received(backend, request, f"jobs/{job_id}", form):
+        async with received(backend, request, f"jobs/{job_id}", form, check_queues):
             submission = Submission(
                 backend, job_id, task, request.state.owner, form.uploads, form.urls, earlier
             )

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from benchmarks.harness import redis_running
 from tests.pictures import blurred_pair, decode, encode
-from tests.running import WAIT, Service, redis_server
+from tests.running import WAIT, Service
 
 PHOTO = encode(blurred_pair(48, 48)[0])
 
@@ -14,7 +15,7 @@ PHOTO = encode(blurred_pair(48, 48)[0])
 def idle(tmp_path_factory):
     """An API with no worker, so that jobs stay queued."""
     folder = tmp_path_factory.mktemp("idle")
-    with redis_server(folder) as url, Service(folder, redis_url=url, api_keys="a,b") as api:
+    with redis_running(folder) as url, Service(folder, redis_url=url, api_keys="a,b") as api:
         api.start("api")
         api.await_ready("/healthz")
         api.http.headers["Authorization"] = "Bearer a"

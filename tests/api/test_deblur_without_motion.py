@@ -25,7 +25,7 @@ def view(tick):
 
 
 def developed(light):
-    return to_bytes(light ** (1 / 2.2) + np.random.default_rng(0).normal(0, 0.003, light.shape))
+    return to_bytes(light.clip(0) ** (1 / 2.2) + np.random.default_rng(0).normal(0, 0.003, light.shape))
 
 
 SHARP = developed(view(START + TICKS))

@@ -24,7 +24,9 @@ def test_the_example_works(service, tmp_path, task):
     properties = operation["requestBody"]["content"]["multipart/form-data"]["schema"]["properties"]
     examples = {name: field.get("example", "") for name, field in properties.items()}
     fields = {
-        name: value if isinstance(value, str) else json.dumps(value) for name, value in examples.items()
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in examples.items()
+        if value != []
     }
     headers = {parameter["name"]: parameter["example"] for parameter in operation["parameters"]}
     files = {

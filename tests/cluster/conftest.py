@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.running import S3Server, Service, eventually, redis_server
+from benchmarks.harness import redis_running
+from tests.running import S3Server, Service, eventually
 
 SEGMENT = 40
 
@@ -40,7 +41,7 @@ def cluster(tmp_path_factory):
     with ExitStack() as stack:
         s3 = stack.enter_context(S3Server(tmp_path_factory.mktemp("s3")))
         folder = tmp_path_factory.mktemp("cluster")
-        running = stack.enter_context(Cluster(folder, s3, stack.enter_context(redis_server(folder))))
+        running = stack.enter_context(Cluster(folder, s3, stack.enter_context(redis_running(folder))))
         running.start("api")
         running.start_worker()
         running.start_worker()

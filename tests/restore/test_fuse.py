@@ -31,7 +31,7 @@ FRAMES = sweep(SCENE, terraces(240, 320, 4), 4, 4)
 @pytest.fixture(scope="module")
 def fuse():
     network = load_model(ModelStore(), "fuse", CPU).network
-    return lambda frames, **options: blending.blend(network, placed(frames, **options), CPU, ignore)
+    return lambda frames, **options: blending.blend(network, placed(frames, **options), ignore)
 
 
 def ignore(share):
@@ -40,7 +40,7 @@ def ignore(share):
 
 def placed(frames, align=True, match_exposure=True):
     stack = survey(frames, io.BytesIO(), ignore)
-    return PlacedFrames(frames, place(stack, align, match_exposure, ignore), stack)
+    return PlacedFrames(frames, place(stack, align, match_exposure, ignore), stack, CPU)
 
 
 def misplacement(placement, matrix):

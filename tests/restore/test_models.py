@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from benchmarks.harness import free_port
 from restora.errors import SetupError
 from restora.limits import Limits
 from restora.media.upload import Upload
@@ -15,7 +16,7 @@ from restora.restore.metrics import psnr
 from restora.restore.models import load_model, pick_device
 from restora.tasks.deblur import DeblurParams
 from tests.pictures import blurred_pair, decode, encode
-from tests.running import free_port, restora
+from tests.running import restora
 
 
 @pytest.mark.parametrize(("present", "expected"), [(True, "cuda"), (False, "cpu")])

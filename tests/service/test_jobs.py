@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from benchmarks.harness import redis_running
 from restora.service import indexes, stats
 from restora.service.connection import connect
 from restora.service.jobs import MAX_ATTEMPTS, Jobs
 from restora.service.listing import Selection, every, page
 from restora.service.queue import announce, celery_app, queue_name
 from restora.service.record import Ending, JobRecord
-from tests.running import redis_server
 
 QUEUE = "deblur", "quick"
 
@@ -161,7 +161,7 @@ def test_pages_hold_each_selected_job_once(redis_url):
 
 
 def test_the_queue_uses_the_database_that_a_sockets_url_names():
-    with TemporaryDirectory() as folder, redis_server(folder, "--unixsocket", f"{folder}/socket"):
+    with TemporaryDirectory() as folder, redis_running(folder, "--unixsocket", f"{folder}/socket"):
         url = f"unix://{folder}/socket?db=3"
         announce(celery_app(url), *QUEUE)
         assert connect(url).llen(queue_name(*QUEUE)) == 1

@@ -37,6 +37,9 @@ class Energy:
 
     rpca: bool
 
+    def parameters(self) -> list[Tensor]:
+        return []
+
     def __call__(self, features: list[Tensor]) -> Tensor:
         own = features[0][:, 3 if self.rpca else 0, None]
         return 40 * F.interpolate(
@@ -44,14 +47,17 @@ class Energy:
         )
 
 
-def read_pairs(folder: Path) -> list[tuple[PlacedFrames, np.ndarray | None]]:
+def read_pairs(folder: Path, device: torch.device) -> list[tuple[PlacedFrames, np.ndarray | None]]:
     """`NAME_a` and `NAME_b`, as they lie, and `NAME_sharp` if it is there."""
     images, pairs = {path.stem: image for path, image in read_folder(folder).items()}, []
     for name in (stem.removesuffix("_a") for stem in images if stem.endswith("_a")):
         frames = [images[f"{name}_a"], images[f"{name}_b"]]
         stack = survey(frames, io.BytesIO(), ignore)
         pairs.append(
-            (PlacedFrames(frames, place(stack, False, True, ignore), stack), images.get(f"{name}_sharp"))
+            (
+                PlacedFrames(frames, place(stack, False, True, ignore), stack, device),
+                images.get(f"{name}_sharp"),
+            )
         )
     return pairs
 
@@ -78,7 +84,7 @@ def main() -> None:
         fit(methods[name], photos, args.checkpoints / f"fuse-variant-{index}.pt", args, device)
     methods["As served"] = load_model(ModelStore(), "fuse", device).network
 
-    columns = [read_pairs(folder) for folder in args.tests]
+    columns = [read_pairs(folder, device) for folder in args.tests]
     print("| Focus score |", " | ".join(folder.name for folder in args.tests), "| ms a megapixel |")
     print("| --- " * (2 + len(columns)) + "|")
     for name, method in methods.items():
@@ -87,7 +93,7 @@ def main() -> None:
             scores = []
             for frames, sharp in pairs:
                 started = time.process_time()
-                pixels = blend(method, frames, device, ignore).pixels
+                pixels = blend(method, frames, ignore).pixels
                 seconds += time.process_time() - started
                 megapixels += len(frames) * pixels[..., 0].size / 1e6
                 scores.append(

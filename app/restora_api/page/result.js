@@ -28,7 +28,7 @@ function figures({ metrics, output, timings, model }) {
     .filter(([name]) => name in metrics)
     .map(([name, [label, show]]) => [label, [metrics[`input_${name}`], metrics[name]].filter((x) => x !== undefined).map(show).join(" → ")]);
   if (output.motion) rows.push(["Blur length", `${output.motion.length_px.toFixed(1)} px`]);
-  return [...rows, ["Time", `${timings.run_s.toFixed(1)} s on ${model.device === "cpu" ? "the CPU" : model.device}`]];
+  return [...rows, ["Time", `${timings.run_s.toFixed(2)} s on ${model.device === "cpu" ? "the CPU" : model.device}`]];
 }
 
 function verdict({ output }) {

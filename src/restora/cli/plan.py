@@ -45,6 +45,8 @@ def plan(
     task: Task, paths: list[Path], output: str | None, format: str | None, others: list[Path]
 ) -> list[Item]:
     """`others` are the files that options name."""
+    if len(paths) == 1 and not paths[0].exists():  # Among several, it is one bad file.
+        raise SetupError(f"{paths[0]} does not exist.")
     target = Path(output).expanduser() if output else None
     is_file = bool(
         target and target.suffix and not target.is_dir() and not str(output).endswith(("/", os.sep))

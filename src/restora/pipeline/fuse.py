@@ -58,8 +58,8 @@ def run(work: Work[FuseParams]) -> Outcome:
                 sources[error.odd].label,
                 f"it does not show the same scene as {sources[error.other].label}. Send frames of one view.",
             ) from error
-    frames = PlacedFrames(decoded, placements, stack)
-    fused = blend(work.model.network, frames, work.model.device, work.stage(0.2, 0.8))
+    frames = PlacedFrames(decoded, placements, stack, work.model.device)
+    fused = blend(work.model.network, frames, work.stage(0.2, 0.8))
     metrics = fusion_metrics(fused.pixels, frames, work.stage(0.8, 0.95))
 
     first = sources[0].read(work.limits)
@@ -96,10 +96,10 @@ def warm_up(model: Model) -> None:
     soft = cv2.GaussianBlur(sharp, (0, 0), 1.5)
     pair = [np.vstack([top[:32], bottom[32:]]) for top, bottom in ((sharp, soft), (soft, sharp))]
     stack = survey(pair, io.BytesIO(), lambda share: None)
-    frames = PlacedFrames(pair, [Placement(None, np.ones((3, 2)), 0)] * 2, stack)
+    frames = PlacedFrames(pair, [Placement(None, np.ones((3, 2)), 0)] * 2, stack, model.device)
 
     def trial() -> torch.Tensor:
-        return to_planes(blend(model.network, frames, model.device, lambda share: None).pixels)
+        return to_planes(blend(model.network, frames, lambda share: None).pixels)
 
     try_half_precision(model.network, model.device, trial)
 

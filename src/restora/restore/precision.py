@@ -26,8 +26,7 @@ def try_half_precision(layers: Any, device: torch.device, trial: Callable[[], Te
 
 
 def precision_of(layers: Any) -> torch.dtype:
-    kind: torch.dtype = next(layers.parameters()).dtype
-    return kind
+    return next((weights.dtype for weights in layers.parameters()), torch.float32)
 
 
 def _has_bfloat16(device: torch.device) -> bool:

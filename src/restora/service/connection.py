@@ -1,10 +1,17 @@
 """Redis, and its clock, which all machines share."""
 
+import math
+import time
+from weakref import WeakKeyDictionary
+
 from redis import Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 TIMEOUT_S = 5
+CLOCK_KEPT_S = 2
+
+_clocks = WeakKeyDictionary[Redis, tuple[float, float]]()
 
 
 def connect(url: str) -> Redis:
@@ -19,5 +26,9 @@ def connect(url: str) -> Redis:
 
 
 def now(redis: Redis) -> float:
-    seconds, microseconds = redis.time()
-    return float(seconds + microseconds / 1e6)
+    """Redis's time, carried on by our own clock for a moment, which saves most calls a round trip."""
+    read_at, then = _clocks.get(redis, (-math.inf, 0.0))
+    if time.monotonic() > read_at + CLOCK_KEPT_S:
+        seconds, microseconds = redis.time()
+        read_at, then = _clocks[redis] = time.monotonic(), seconds + microseconds / 1e6
+    return then + (time.monotonic() - read_at)

@@ -26,7 +26,11 @@ def celery_app(redis_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
-        broker_transport_options={"socket_connect_timeout": TIMEOUT_S, "socket_timeout": TIMEOUT_S},
+        broker_transport_options={
+            "socket_connect_timeout": TIMEOUT_S,
+            "socket_timeout": TIMEOUT_S,
+            "ack_emulation": False,  # Leases do that work, so a message that is in hand need not be stored.
+        },
         task_publish_retry_policy={"max_retries": 1},
     )
     if redis_url.startswith("rediss:"):  # Kombu, unlike redis-py, checks no certificate by default.

@@ -1,6 +1,6 @@
 """Dehaze a whole photo: the network sees a thumbnail, and its maps are applied strip by strip."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from restora.restore.dehaze.fusion import fuse, spare_extremes, statistics
 from restora.restore.dehaze.network import THUMBNAIL
+from restora.restore.parallel import side_by_side
 from restora.restore.pixels import to_pixels, to_planes
 from restora.restore.tiling import TILE_SHARE
 
@@ -19,7 +20,7 @@ CLEAR, HAZY = 0.02, 0.04  # RMS change: below the first a photo is left alone, a
 BLANK, TEXTURED = 1 / 255, 2.5 / 255  # RMS texture of sky, and of the faintest real detail.
 GRAIN = 5 / 255  # The most by which noise, JPEG blocks or bands stray from a blank area's colour.
 GREY = 0.06  # The most by which a grey area's channels differ.
-STRIP_PIXELS = 60_000  # On a CPU, so that a strip stays in the cache.
+STRIP_PIXELS = 160_000  # On a CPU, so that a strip stays in the cache.
 GPU_STRIP_PIXELS = 4_000_000
 
 
@@ -63,15 +64,26 @@ def dehaze(
     amount = strength * plan.need
     if amount == 0:
         return pixels
-    result = np.empty_like(pixels, order="C")
-    for rows, enlarged in _strips(torch.cat([plan.maps, plan.blank], 1), *pixels.shape[:2]):
-        maps, smooth, blankness = enlarged.split([plan.maps.shape[1], 3, 1], 1)
+    result, (height, width, _), on_cpu = (
+        np.empty_like(pixels, order="C"),
+        pixels.shape,
+        plan.maps.device.type == "cpu",
+    )
+    wide = F.interpolate(torch.cat([plan.maps, plan.blank], 1), (plan.maps.shape[2], width), mode="bilinear")
+    step = max(int((STRIP_PIXELS if on_cpu else GPU_STRIP_PIXELS) * TILE_SHARE.get()) // width, 1)
+
+    def restore(top: int) -> int:
+        rows = slice(top, min(top + step, height))
+        maps, smooth, blankness = _enlarged(wide, rows, height).split([plan.maps.shape[1], 3, 1], 1)
         image = to_planes(pixels[rows], maps.device)[None]
         # In blank areas, such as sky, the grain goes round the fusion, and so is not amplified.
         grain = (image - smooth).clamp_(-GRAIN, GRAIN).mul_(blankness)
         restored = fuse((image - grain).clamp_(min=0), maps, plan.mean).add_(grain)
         result[rows] = to_pixels(image.lerp(spare_extremes(image, restored), amount)[0], pixels[rows])
-        progress(min(rows.stop / len(pixels), 1))
+        return rows.stop
+
+    for done in side_by_side(restore, range(0, height, step), on_cpu):
+        progress(done / height)
     return result
 
 
@@ -86,19 +98,12 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).reshape(height, width, -1)
 
 
-def _strips(maps: Tensor, height: int, width: int) -> Iterator[tuple[slice, Tensor]]:
-    """Rows of the photo, each with `maps` enlarged bilinearly to fit them."""
-    side = maps.shape[2]
-    wide = F.interpolate(maps, (side, width), mode="bilinear")
-    pixels = STRIP_PIXELS if maps.device.type == "cpu" else GPU_STRIP_PIXELS
-    step = max(int(pixels * TILE_SHARE.get()) // width, 1)
-    for top in range(0, height, step):
-        at = (
-            (torch.arange(top, min(top + step, height), device=maps.device) + 0.5) * side / height - 0.5
-        ).clamp(0, side - 1)
-        near = torch.arange(int(at[0]), min(int(at[-1]) + 2, side), device=maps.device)
-        shares = (1 - (at[:, None] - near).abs()).clamp(min=0)
-        yield slice(top, top + step), shares @ wide[:, :, int(near[0]) : int(near[-1]) + 1]
+def _enlarged(wide: Tensor, rows: slice, height: int) -> Tensor:
+    """Some `rows` of maps that are as wide as the photo, once enlarged bilinearly to its `height`."""
+    side = wide.shape[2]
+    at = ((np.arange(rows.start, rows.stop) + 0.5) * side / height - 0.5).clip(0, side - 1)
+    near = slice(int(at[0]), min(int(at[-1]) + 2, side))
+    return wide.new_tensor((1 - np.abs(at[:, None] - np.r_[near])).clip(min=0)) @ wide[:, :, near]
 
 
 def _blank_areas(thumbnail: Tensor) -> Tensor:

@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.restore.fuse.cues import ENERGIES, LEVELS, STRIDE, cues_of, features_of, smoothed
-from restora.restore.fuse.placed import PlacedFrames
-from restora.restore.fuse.survey import is_small
+from restora.restore.fuse.placed import EVEN, PlacedFrames, mixed
 from restora.restore.parallel import side_by_side
 from restora.restore.precision import precision_of
 from restora.restore.tiling import TILE_SHARE
@@ -37,11 +36,9 @@ class Fused:
 
 
 @torch.inference_mode()
-def blend(
-    network: Any, frames: PlacedFrames, device: torch.device, progress: Callable[[float], None]
-) -> Fused:
+def blend(network: Any, frames: PlacedFrames, progress: Callable[[float], None]) -> Fused:
     """`network` is a `FocusNetwork` or its TorchScript form. The order of the frames does not matter."""
-    stack, softmax = frames.stack, RunningSoftmax(frames, device)
+    stack, device, softmax = frames.stack, frames.device, RunningSoftmax(frames)
     padded = [side + -side % STRIDE for side in stack.shape]
     shapes = [(1, ENERGIES + 1, padded[0] >> level, padded[1] >> level) for level in range(1, LEVELS + 1)]
     summary = [
@@ -49,27 +46,30 @@ def blend(
         for x in shapes
     ]
 
+    kept: dict[tuple[int, int], list[Tensor]] = {}  # Cues, by frame and tile.
+
     def cues_by_tile(index: int) -> Iterator[tuple[Box, list[Tensor]]]:
         grey, coverage = frames.grey(index)
-        for core, outer in _tiles(*stack.shape):
-            cues = _cues(torch.from_numpy(grey[outer]).to(device), coverage, outer, stack.peak, network.rpca)
+        for number, (core, outer) in enumerate(_tiles(*stack.shape)):
+            cues = _cues(grey[outer], coverage, outer, stack.peak, network.rpca)
+            if frames.keeping:
+                kept[index, number] = cues
             yield core, [_part(own, _within(core, outer), level) for level, own in enumerate(cues, 1)]
 
     def scores_by_tile(index: int) -> Iterator[tuple[Box, Tensor, list[Tensor]]]:
-        arrays, coverage = frames.planes(index)
-        for core, outer in _tiles(*stack.shape):
-            planes = [torch.from_numpy(plane[outer]).to(device) for plane in arrays]
-            grey = planes[0] if stack.colours == 1 else (planes[0] + planes[1]).add_(planes[2]).div_(3)
-            cues, inner = _cues(grey, coverage, outer, stack.peak, network.rpca), _within(core, outer)
-            score = _scores(network, cues, summary, outer)[: len(grey), : grey.shape[1]][inner]
+        whole, coverage = frames.planes(index)
+        for number, (core, outer) in enumerate(_tiles(*stack.shape)):
+            planes, inner = [plane[outer] for plane in whole], _within(core, outer)
+            cues = kept.pop((index, number), None) or _cues(
+                mixed(planes[: stack.colours], EVEN), coverage, outer, stack.peak, network.rpca
+            )
+            score = _scores(network, cues, summary, outer)[: len(planes[0]), : planes[0].shape[1]][inner]
             if coverage is not None:
-                score.sub_(
-                    (1 - torch.from_numpy(coverage[core]).to(device)).square_().square_(), alpha=UNCOVERED
-                )
+                score.sub_((1 - coverage[core]).square_().square_(), alpha=UNCOVERED)
             yield core, score, [plane[inner] for plane in planes]
 
     def by_frame(tiles_of: Callable[[int], Iterable[T]]) -> Iterator[Iterable[T]]:
-        if device.type == "cpu" and is_small(stack.shape):
+        if frames.side_by_side:
             return side_by_side(lambda index: list(tiles_of(index)), range(len(frames)))
         return map(tiles_of, range(len(frames)))
 
@@ -92,9 +92,9 @@ def blend(
 class RunningSoftmax:
     """The frames' weighted sum, kept relative to the best score so far."""
 
-    def __init__(self, frames: PlacedFrames, device: torch.device) -> None:
+    def __init__(self, frames: PlacedFrames) -> None:
         self.stack = stack = frames.stack
-        self.best = torch.full(stack.shape, -torch.inf, device=device)
+        self.best = torch.full(stack.shape, -torch.inf, device=frames.device)
         self.total, *self.sums = (
             torch.zeros_like(self.best) for _ in range(1 + stack.colours + stack.has_alpha)
         )
@@ -146,13 +146,12 @@ def _part(maps: Tensor, box: Box, level: int) -> Tensor:
     return maps[:, :, rows, columns]
 
 
-def _cues(grey: Tensor, coverage: np.ndarray | None, box: Box, peak: float, rpca: bool) -> list[Tensor]:
+def _cues(grey: Tensor, coverage: Tensor | None, box: Box, peak: float, rpca: bool) -> list[Tensor]:
     """A dim stack, such as 12 bits stored in 16, is scored as if it were well exposed."""
     padding = [0, -grey.shape[1] % STRIDE, 0, -grey.shape[0] % STRIDE]
     covered = None
     if coverage is not None:
-        covered = F.pad(torch.from_numpy(coverage[box])[None, None], padding, mode="replicate")[..., ::2, ::2]
-        covered = (covered > 0.25).to(grey.device)
+        covered = F.pad(coverage[box][None, None], padding, mode="replicate")[..., ::2, ::2] > 0.25
     return cues_of(F.pad(grey[None, None], padding, mode="replicate").mul_(max(0.6 / peak, 1)), covered, rpca)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from restora.restore.fuse.placed import LUMA, PlacedFrames, mix
-from restora.restore.fuse.survey import is_small
+from restora.restore.fuse.placed import LUMA, PlacedFrames, mixed
 from restora.restore.parallel import side_by_side
 
 ROWS = 64  # At a time, so that they stay in the cache.
@@ -22,13 +21,15 @@ def fusion_metrics(
     All are taken of 8-bit luma, as in the literature. A frame counts only where it covers the picture.
     """
     white = np.float32(np.iinfo(fused.dtype).max)
-    result = _bytes(mix([fused[..., channel] / white for channel in range(frames.stack.colours)], LUMA))
+    result = _bytes(
+        mixed([torch.from_numpy(fused[..., x] / white) for x in range(frames.stack.colours)], LUMA)
+    )
     result_strength, result_angle = _edges(result)
 
     def sums_of(index: int) -> tuple[float, float, float]:
         grey, coverage = frames.grey(index, LUMA)
         source = _bytes(grey)
-        covered = None if coverage is None else (coverage > 0).view(np.uint8)
+        covered = None if coverage is None else (coverage > 0).cpu().numpy().view(np.uint8)
         strengths, angles = _edges(source)
         if covered is not None:
             strengths *= torch.from_numpy(covered)
@@ -41,7 +42,7 @@ def fusion_metrics(
         )
 
     sums = []
-    for found in side_by_side(sums_of, range(len(frames)), is_small(frames.stack.shape)):
+    for found in side_by_side(sums_of, range(len(frames)), frames.side_by_side):
         sums.append(found)
         progress(len(sums) / len(frames))
     kept, whole, information = map(sum, zip(*sums, strict=True))
@@ -58,8 +59,8 @@ def _kept(strength: Tensor, angle: Tensor, result_strength: Tensor, result_angle
     return 0.9994 * 0.9879 * float((shares * strength).sum())
 
 
-def _bytes(grey: np.ndarray) -> np.ndarray:
-    return cv2.convertScaleAbs(np.maximum(grey, 0), alpha=255)
+def _bytes(grey: Tensor) -> np.ndarray:
+    return (255 * grey).clamp_(0, 255).round_().byte().cpu().numpy()
 
 
 def _edges(grey: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,6 @@ from restora.restore.parallel import side_by_side
 
 PROXY_SIDE = 1400  # At most. Alignment on it is good to a twentieth of its pixel.
 THUMBNAIL_SIDE = 128
-SMALL_PIXELS = 26_000_000
 SPOT = cv2.getStructuringElement(cv2.MORPH_RECT, (21, 21))  # Dust is smaller than this in a proxy.
 
 
@@ -48,11 +47,6 @@ class Look:
     thumbnail: np.ndarray
     sharpness: np.ndarray
     spots: np.ndarray  # The share by which each of the proxy's pixels is darker than those round it.
-
-
-def is_small(shape: tuple[int, int]) -> bool:
-    """Whether several frames of this size may be in memory as floats."""
-    return shape[0] * shape[1] <= SMALL_PIXELS
 
 
 def split_alpha(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

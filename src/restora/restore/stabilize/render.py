@@ -35,12 +35,12 @@ def render(
     ):  # Chroma has too little detail to gain by it.
         if alike := planes[part]:
             down, across = map_factors(warp, shapes[part][0], alike[0].shape)
-            warper = _by_opencv if device.type == "cpu" else partial(by_torch, device=device)
+            warper = _by_opencv if device.type == "cpu" else partial(_by_torch, device=device)
             results += warper(alike, down, across, cubic)
     return results
 
 
-def by_torch(
+def _by_torch(
     planes: list[np.ndarray], down: np.ndarray, across: np.ndarray, cubic: bool, device: torch.device
 ) -> list[np.ndarray]:
     source = torch.from_numpy(np.stack(planes)).to(device)

@@ -1,0 +1,138 @@
+"""Each task beside its peer."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from skimage import data
+
+from benchmarks import peers
+from benchmarks.comparison import Row, contest
+from benchmarks.gallery import SIDE, another_shot
+from benchmarks.harness import Measured, Service, central_kernel, decode, encode, mosaic, shaky_clip
+from restora.limits import Limits
+from restora.pipeline.clip import Clip
+from restora.restore.metrics import psnr
+from restora.restore.stabilize.analysis import analyse
+from restora.restore.stabilize.quality import steadiness
+from restora.tasks.deblur import MotionSpec
+from training.deblur.cases import blur_exactly, to_bytes
+from training.fuse.cases import moved, sweep, terraces
+
+HEIGHT, WIDTH, MARGIN = 3000, 4000, 32
+MOTION = MotionSpec(rotation=0.004, shift=(28, 12))
+
+
+def deblur(folder: Path) -> Row:
+    scene = mosaic(HEIGHT + 2 * MARGIN, WIDTH + 2 * MARGIN)
+    shot = blur_exactly(scene, MOTION, MARGIN, gamma=2.2)
+    upload = encode(to_bytes(shot + np.random.default_rng(0).normal(0, 0.005, shot.shape)), ".jpg")
+    (folder / "in.jpg").write_bytes(upload)
+    arguments = peers.lucy, folder / "in.jpg", folder / "out.jpg", central_kernel(MOTION, WIDTH, HEIGHT), 2.2
+    done = contest(
+        1, lambda x: x.run("deblur", upload, motion=MOTION.model_dump_json()), peers.on_files, *arguments
+    )
+    sharp = to_bytes(scene[MARGIN:-MARGIN, MARGIN:-MARGIN])
+    before, ours, theirs = (
+        psnr(decode(x), sharp) for x in (upload, done.ours.content, (folder / "out.jpg").read_bytes())
+    )
+    quality = f"Gain, dB: {ours - before:+.1f} / {theirs - before:+.1f}"
+    return Row(
+        "Deblur 12 MP with `motion`", "Richardson-Lucy, 30 iterations", done.seconds, done.gigabytes, quality
+    )
+
+
+def dehaze(folder: Path) -> Row:
+    scene, through = mosaic(HEIGHT, WIDTH), np.linspace(0.3, 0.7, HEIGHT, dtype=np.float32)[:, None, None]
+    (folder / "in.jpg").write_bytes(
+        upload := encode(to_bytes(scene * through + 0.85 * (1 - through)), ".jpg")
+    )
+    done = contest(
+        9,
+        lambda x: x.run("dehaze", upload),
+        peers.on_files,
+        np.asarray,
+        folder / "in.jpg",
+        folder / "out.jpg",
+    )
+    ours, theirs = (
+        psnr(decode(x), to_bytes(scene)) for x in (done.ours.content, (folder / "out.jpg").read_bytes())
+    )
+    return Row(
+        "Dehaze a 12 MP JPEG",
+        "Decoding and encoding it",
+        done.seconds,
+        done.gigabytes,
+        f"PSNR, dB: {ours:.1f} / {theirs:.1f}",
+    )
+
+
+def fuse(folder: Path, stack: Path) -> Row:
+    """A real stack has no truth, so quality is that on a generated one."""
+    frames = sorted(stack.glob("*.jpg"))
+    done = contest(
+        5, lambda x: x.run("fuse", *map(Path.read_bytes, frames)), peers.enfuse, frames, folder / "real"
+    )
+    scene, made = mosaic(600, 800), [folder / f"{index}.jpg" for index in range(5)]
+    for index, frame in enumerate(sweep(scene, terraces(600, 800, 5), 5, 5)):
+        made[index].write_bytes(encode(moved(frame, 1 + 0.004 * index, 0, (index, 0))[0], ".jpg"))
+    known = contest(
+        1, lambda x: x.run("fuse", *map(Path.read_bytes, made)), peers.enfuse, made, folder / "made"
+    )
+    ours, theirs = (
+        psnr(decode(x)[20:-20, 20:-20], to_bytes(scene)[20:-20, 20:-20])
+        for x in (known.ours.content, (folder / "made/enfused.jpg").read_bytes())
+    )
+    quality = f"PSNR on a generated stack, dB: {ours:.1f} / {theirs:.1f}"
+    return Row(
+        f"Fuse {len(frames)} frames",
+        "`align_image_stack` and `enfuse`",
+        done.seconds,
+        done.gigabytes,
+        quality,
+    )
+
+
+def stabilize(folder: Path) -> Row:
+    video = shaky_clip(folder / "in.mp4", seconds=20)
+    done = contest(1, lambda x: x.run("stabilize", video.read_bytes()), peers.vid_stab, video, folder)
+    (folder / "ours.mp4").write_bytes(done.ours.content)
+    clips = (Clip(folder / name, name, Limits()) for name in ("ours.mp4", "steadied.mp4"))
+    ours, theirs = (steadiness(x.mesh, analyse(map(x.proxy_of, x.frames()), x.mesh)[0])[1] for x in clips)
+    work = f"Stabilize {done.ours.job['output']['frames']} frames of 1080p"
+    return Row(
+        work, "Two-pass vid.stab", done.seconds, done.gigabytes, f"Jitter, px: {ours:.2f} / {theirs:.2f}"
+    )
+
+
+def classify(folder: Path) -> Row:
+    photos = data.astronaut(), data.coffee(), data.chelsea(), data.rocket(), data.stereo_motorcycle()[0]
+    tiles = [
+        x[y : y + SIDE, at : at + SIDE]
+        for x in photos
+        for y in range(0, len(x) - SIDE, SIDE)
+        for at in range(0, x.shape[1] - SIDE, SIDE)
+    ]
+    tiles, rng = [tile for tile in tiles if tile.std((0, 1)).mean() > 20], np.random.default_rng(0)
+    frames, labels = [another_shot(tile, rng) for tile in tiles], list[str]()
+
+    def job(service: Service) -> Measured:
+        files = [("images", (f"{index}.png", encode(tile, ".png"))) for index, tile in enumerate(tiles)]
+        service.http.put("/v1/galleries/tiles", files=files).raise_for_status()
+        answers = [service.run("classify", encode(frame, ".png"), gallery="tiles") for frame in frames]
+        labels[:] = [x.job["output"]["predictions"][0]["label"] for x in answers]
+        return Measured(b"", {}, sum(x.seconds for x in answers))
+
+    done = contest(1, job, peers.sift, tiles, frames, folder / "labels.json")
+    ours, theirs = (
+        np.mean([int(label) == index for index, label in enumerate(found)])
+        for found in (labels, json.loads((folder / "labels.json").read_text()))
+    )
+    work = f"Match {len(frames)} spun frames to as many references"
+    return Row(
+        work,
+        "OpenCV's SIFT",
+        done.seconds,
+        done.gigabytes,
+        f"Right, %: {100 * ours:.0f} / {100 * theirs:.0f}",
+    )
