@@ -17,7 +17,7 @@ from restora.restore.parallel import side_by_side
 from restora.restore.tiling import Tile, tiles
 
 # The most rounds for luma and for chroma in each stage of an easy tile, and in any stage of a hard one.
-EASY_ROUNDS, HARD_ROUNDS = ((2, 1), (3, 2), (3, 1), (6, 2)), 8
+EASY_ROUNDS, HARD_ROUNDS = ((3, 2), (3, 2), (3, 2), (7, 2)), 8
 TOLERANCE = 0.02
 # A tile is easy up to this blur and this share of pixels unseen or clipped, and hard from twice either.
 EASY_PX, EASY_UNSEEN = 36, 0.12
