@@ -1,35 +1,52 @@
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import av
 import pytest
 
 from restora.service.settings import Settings
+from tests.running import clean_environment, program
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
-    pytest.param(block, id=f"{page.stem}-{index}")
+    pytest.param(*found, id=f"{page.stem}-{index}")
     for page in PAGES
-    for index, block in enumerate(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
-    if "curl" in block
+    for index, found in enumerate(re.findall(r"```(sh|python|js)\n(.*?)```", page.read_text(), re.DOTALL))
 ]
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_an_example_gives_a_result(service, tmp_path, example):
+@pytest.mark.parametrize(("language", "example"), EXAMPLES)
+def test_an_example_gives_a_result(service, tmp_path, language, example):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
-    script = example.replace("http://127.0.0.1:8000", service.url)
-    subprocess.run(["bash", "-ec", f"export no_proxy='*'\n{script}"], cwd=tmp_path, check=True)
-    (result,) = (path for path in tmp_path.iterdir() if path.is_file())
-    if result.suffix == ".json":
-        assert json.loads(result.read_text())["output"]["matched"]
-    else:
-        with av.open(result) as container:
-            assert next(container.decode(video=0)).width >= 320
+    command = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}.get(language)
+    command = command or [program("node"), "--input-type=module", "-e"]
+    env = clean_environment() | {"no_proxy": "*", "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    subprocess.run(
+        [*command, example.replace("http://127.0.0.1:8000", service.url)], cwd=tmp_path, env=env, check=True
+    )
+    results = [path for path in tmp_path.rglob("*.*") if path.parent.name not in ("samples", "photos")]
+    assert results
+    for result in results:
+        if result.suffix == ".json":
+            assert json.loads(result.read_text())["output"]["matched"]
+        else:
+            with av.open(result) as container:
+                assert next(container.decode(video=0)).width >= 320
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / name if name else page).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
 def test_every_setting_is_documented():

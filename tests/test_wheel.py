@@ -20,3 +20,6 @@ def test_the_wheel_carries_all_three_packages_and_the_models(tmp_path):
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     places = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env, text=True)
     assert [Path(place).is_relative_to(tmp_path / "site") for place in places.splitlines()] == [True] * 3
+    assert all(
+        (tmp_path / "site/restora_api" / name).exists() for name in ("page/app.js", "samples/hazy.jpg")
+    )

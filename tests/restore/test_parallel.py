@@ -1,0 +1,49 @@
+import threading
+
+import pytest
+import torch
+
+from restora.restore.deblur.frame import deblur
+from restora.restore.deblur.motion import RigidMotion
+from restora.restore.deblur.noise import noise_bands
+from restora.restore.parallel import side_by_side
+from restora.restore.pixels import to_planes
+from restora.restore.tiling import TILE_SHARE
+from tests.pictures import blurred_pair
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_pieces_run_at_once_on_a_thread_each_and_come_in_order():
+    both = threading.Barrier(2, timeout=60)
+
+    def work(piece):
+        both.wait()
+        return piece, torch.get_num_threads(), torch.is_inference_mode_enabled()
+
+    assert list(side_by_side(work, range(6))) == [(piece, 1, True) for piece in range(6)]
+    assert torch.get_num_threads() == 2
+
+
+def test_a_failure_stops_the_pieces_that_are_left():
+    started = []
+    with pytest.raises(ZeroDivisionError):
+        list(side_by_side(lambda piece: started.append(piece) or 1 / piece, range(100)))
+    assert len(started) <= 3
+
+
+def test_a_deblurred_photo_does_not_depend_on_the_cores(deblur_network):
+    image, token, results = to_planes(blurred_pair(160, 320)[0]), TILE_SHARE.set(1 / 25), []
+    for threads in (2, 1):
+        torch.set_num_threads(threads)
+        results.append(
+            deblur(deblur_network, image, RigidMotion(shift=(9, 3)), noise_bands(image), 2.2).image
+        )
+    TILE_SHARE.reset(token)
+    torch.testing.assert_close(*results, atol=2e-3, rtol=0)
