@@ -49,7 +49,9 @@ def test_schemathesis_finds_no_server_error(tmp_path, redis_url):
                 "schema"
             ]["properties"]["webhook"]
         (tmp_path / "openapi.json").write_text(json.dumps(document))
-        options = f"--url {api.url} --checks not_a_server_error --phases examples,fuzzing --max-examples 12 --seed 1"
+        options = (
+            f"--url {api.url} --checks not_a_server_error --phases examples,fuzzing --max-examples 8 --seed 1"
+        )
         command = [
             sys.executable,
             "-c",

@@ -1,8 +1,9 @@
 import pytest
 
+from benchmarks.harness import free_port
 from tests.cluster.test_bucket_storage import PHOTO, PIXELS
 from tests.pictures import decode
-from tests.running import WAIT
+from tests.running import WAIT, Service
 from training.stabilize.cases import write_video
 
 
@@ -91,3 +92,17 @@ def test_by_default_no_place_is_allowed_and_nothing_is_signed(service):
     assert service.post("dehaze", image=PHOTO, output_url="s3://media/out/a.png").status_code == 403
     job = service.post("dehaze", WAIT, image=PHOTO).json()
     assert service.http.get(f"/v1/jobs/{job['id']}/link").status_code == 409
+
+
+def test_a_job_whose_bucket_does_not_answer_waits_and_blocks_no_other(cluster, tmp_path, redis_url):
+    video = cluster.s3.put("in/outage.mp4", write_video(tmp_path / "a.mp4", [PIXELS] * 5).read_bytes())
+    settings = cluster.s3.settings | {"input_prefixes": "s3://media/in", "health_file": tmp_path / "ready"}
+    with Service(tmp_path, redis_url=redis_url, **settings) as service:
+        service.start("api")
+        service.await_ready("/healthz")
+        stuck = service.post("stabilize", video_url=video).json()
+        behind = service.post("stabilize", video=(tmp_path / "a.mp4").read_bytes()).json()
+        service.start("worker", "--tasks", "stabilize", s3_endpoint=f"http://127.0.0.1:{free_port()}")
+        assert service.job(behind["id"], WAIT)["status"] == "succeeded"
+        assert service.job(stuck["id"])["status"] in ("queued", "running")
+        assert (tmp_path / "ready").exists()

@@ -81,6 +81,7 @@ def test_a_job_that_is_stopped_again_and_again_gives_the_same_video(model, tmp_p
 
         with pytest.raises(InterruptedError):
             stabilize(model, video, tmp_path / "parts", stop)
+    next((tmp_path / "parts").glob("*frames-16-*")).unlink()
     resumed = stabilize(model, video, tmp_path / "parts", size=30)
     errors = np.abs(pictures_of(resumed.result.path) - pictures_of(whole.result.path)).mean((1, 2))
     assert errors.max() < 2  # The encoders do not repeat themselves to the bit.

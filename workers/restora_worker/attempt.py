@@ -51,6 +51,10 @@ class Attempt:
                 log.warning("Job %s goes back to its queue: %r", self.job.id, error.__cause__)
                 self.stopping.wait(STORAGE_PAUSE_S)
             if self.backend.jobs.release(self.job):
+                if isinstance(
+                    error, StorageError
+                ):  # The fault may be this one object's, and must block no other.
+                    self.backend.jobs.put_last(self.job)
                 self.backend.announce(self.job.task, self.job.size)
             self._discard()
         finally:

@@ -50,11 +50,13 @@ class Rendering:
             steady = stack.enter_context(closing(Reel(reference))) if reference else None
             for mark, end in zip(marks, [*(x.number for x in marks[1:]), len(self.warps)], strict=True):
                 # Segments can be joined only if their encoders describe them alike.
-                name = f"{mark.number}-{self.encoding.digest}"
-                encode = partial(self._segment, reel, steady, mark, end, f"{FORMAT}-frames-{name}", progress)
-                scores.append(once(checkpoints, f"scores-{name}", encode))
-                if not (segment := checkpoints.find(f"{FORMAT}-frames-{name}")):
-                    raise FileNotFoundError(f"The segment {name} has left the storage.")
+                name = f"{FORMAT}-frames-{mark.number}-{self.encoding.digest}"
+                encode = partial(self._segment, reel, steady, mark, end, name, progress)
+                scores.append(once(checkpoints, f"scores-{mark.number}", encode))
+                if not (segment := checkpoints.find(name)):
+                    encode()
+                    segment = checkpoints.find(name)
+                assert segment
                 segments.append(segment)
                 progress(end / len(self.warps))
         return segments, scores

@@ -108,6 +108,12 @@ class Jobs:
         """Hand a job back on a clean shutdown, which does not count as an attempt."""
         return self._change_held(held, lambda job, time: _REQUEUED | {"attempts": job.attempts - 1})
 
+    def put_last(self, job: JobRecord) -> None:
+        """If it is queued, let all others in its queue go first."""
+        queue = indexes.queued_key(job.task, job.size)
+        for _, turn in cast(list[tuple[str, float]], self.redis.zrange(queue, -1, -1, withscores=True)):
+            self.redis.zadd(queue, {job.id: turn + indexes.TURN}, xx=True)
+
     def cancel(self, job_id: str) -> JobRecord | None:
         """The job as it then stands: one that has ended stays as it is."""
         changed = self.change(

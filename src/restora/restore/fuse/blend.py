@@ -46,19 +46,26 @@ def blend(network: Any, frames: PlacedFrames, progress: Callable[[float], None])
         for x in shapes
     ]
 
+    tiles, on_cpu = list(_tiles(*stack.shape)), device.type == "cpu"
     kept: dict[tuple[int, int], list[Tensor]] = {}  # Cues, by frame and tile.
 
     def cues_by_tile(index: int) -> Iterator[tuple[Box, list[Tensor]]]:
         grey, coverage = frames.grey(index)
-        for number, (core, outer) in enumerate(_tiles(*stack.shape)):
+
+        def cued(number: int) -> tuple[Box, list[Tensor]]:
+            core, outer = tiles[number]
             cues = _cues(grey[outer], coverage, outer, stack.peak, network.rpca)
             if frames.keeping:
                 kept[index, number] = cues
-            yield core, [_part(own, _within(core, outer), level) for level, own in enumerate(cues, 1)]
+            return core, [_part(own, _within(core, outer), level) for level, own in enumerate(cues, 1)]
+
+        return side_by_side(cued, range(len(tiles)), on_cpu)
 
     def scores_by_tile(index: int) -> Iterator[tuple[Box, Tensor, list[Tensor]]]:
         whole, coverage = frames.planes(index)
-        for number, (core, outer) in enumerate(_tiles(*stack.shape)):
+
+        def scored(number: int) -> tuple[Box, Tensor, list[Tensor]]:
+            core, outer = tiles[number]
             planes, inner = [plane[outer] for plane in whole], _within(core, outer)
             cues = kept.pop((index, number), None) or _cues(
                 mixed(planes[: stack.colours], EVEN), coverage, outer, stack.peak, network.rpca
@@ -66,7 +73,9 @@ def blend(network: Any, frames: PlacedFrames, progress: Callable[[float], None])
             score = _scores(network, cues, summary, outer)[: len(planes[0]), : planes[0].shape[1]][inner]
             if coverage is not None:
                 score.sub_((1 - coverage[core]).square_().square_(), alpha=UNCOVERED)
-            yield core, score, [plane[inner] for plane in planes]
+            return core, score, [plane[inner] for plane in planes]
+
+        return side_by_side(scored, range(len(tiles)), on_cpu)
 
     def by_frame(tiles_of: Callable[[int], Iterable[T]]) -> Iterator[Iterable[T]]:
         if frames.side_by_side:
