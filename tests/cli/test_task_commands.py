@@ -69,11 +69,11 @@ def test_a_bad_file_stops_no_batch_and_a_rerun_skips_what_is_done(photos, servic
         ("dehaze photo.jpg", 2, "photo.jpg does not exist"),
         ("classify photos", 2, "--model objects"),
         ("dehaze photos --url localhost:8000", 2, "must start with http"),
-        (f"dehaze photos --url http://127.0.0.1:{free_port()}", 3, "does not answer"),
+        ("dehaze photos --url http://127.0.0.1:CLOSED", 3, "does not answer"),
     ],
 )
 def test_a_wrong_command_ends_with_its_cure(photos, arguments, status, message):
-    ended = restora(*arguments.split())
+    ended = restora(*arguments.replace("CLOSED", str(free_port())).split())
     assert (ended.returncode, message in ended.stderr) == (status, True)
 
 
