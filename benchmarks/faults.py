@@ -106,7 +106,10 @@ def run_with_faults(jobs: int, kills: int, seed: int) -> Tally:
 
     def kill(victim: str) -> None:
         parts: dict[str, list[psutil.Process]] = {}
+        deadline = time.monotonic() + PATIENCE_S
         while not parts.get(victim):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"No {victim} came back.")
             time.sleep(rng.uniform(0, 0.3))
             with suppress(psutil.Error):
                 children = psutil.Process(service.pid).children()

@@ -75,6 +75,15 @@ def test_serve_revives_a_killed_worker_and_broker_and_the_job_ends(tmp_path, mon
             assert service.job(job_id)["status"] == "succeeded"
 
 
+def test_serve_outlasts_a_part_that_is_killed_while_it_starts(tmp_path):
+    with Service(tmp_path, long_workers=0) as service:
+        serve = service.start("serve")
+        eventually(lambda: any("worker" in part.cmdline() for part in serve.children()))
+        next(part for part in serve.children() if "worker" in part.cmdline()).kill()
+        service.await_ready()
+        assert service.post("deblur", WAIT, **QUICK).json()["status"] == "succeeded"
+
+
 def test_the_api_and_a_worker_run_alone_and_a_lost_message_loses_no_job(tmp_path):
     with Service(tmp_path, storage_url=(tmp_path / "shared files").as_uri()) as service:
         with redis_running(tmp_path) as url:

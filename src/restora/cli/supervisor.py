@@ -141,7 +141,10 @@ def _await(ready: Callable[[], bool], parts: list[Part], patience_s: float, what
     deadline = time.monotonic() + patience_s
     while True:
         for part in parts:
-            if part.process.poll() is not None:
+            status = part.process.poll()
+            if status == -signal.SIGKILL:  # Not its own failure, and the others may be taking jobs already.
+                part.revive()
+            elif status is not None:
                 where = "in broker/log in the data folder" if part.name == "broker" else "above"
                 raise SetupError(f"The {part.name} failed to start; its message is {where}.")
         try:
