@@ -12,7 +12,6 @@ from scipy.special import eval_genlaguerre
 from torch import Tensor, nn
 
 MOMENTS = ((0, 0), (1, 1), (2, 2), (2, 1), (1, 0), (3, 1), (2, 0))
-INVARIANTS = 5
 
 
 def moment_invariants(maps: Tensor) -> Tensor:

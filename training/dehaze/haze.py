@@ -40,9 +40,8 @@ class Sources:
         else:
             scenes = (self.indoor, self.outdoor, self.other)[rng.choice(3, p=[0.1, 0.3, 0.6])]
             view = scenes.draw(rng, unveiled=scenes is self.outdoor)
-            lift = np.float32(
-                rng.uniform(0, 0.06) * (rng.random() < 0.5)
-            )  # Film and matte looks are not haze.
+            # Film and matte looks are not haze.
+            lift = np.float32(rng.uniform(0, 0.06) * (rng.random() < 0.5))
             image = view.image * (1 - lift) + lift * rng.uniform(0.6, 1, 3).astype(np.float32)
             return Pair(image, image, np.ones((SIDE, SIDE), np.float32), image)
         return replace(pair, hazy=_record(pair.hazy, rng))
@@ -83,9 +82,8 @@ def _even_haze(view: View, rng: np.random.Generator) -> Pair:
 def _real_haze(view: View, rng: np.random.Generator) -> Pair:
     """Coloured, dim and uneven airlight, patchy density, and a camera that exposes for the haze."""
     patchy = np.exp(rng.uniform(0, 0.3) * smooth_noise(int(rng.integers(3, 7)), rng))
-    clear_air = np.float32(
-        rng.uniform(0.2, 0.55) * (rng.random() < 0.4)
-    )  # The foreground may be free of haze.
+    # The foreground may be free of haze.
+    clear_air = np.float32(rng.uniform(0.2, 0.55) * (rng.random() < 0.4))
     depth = np.maximum((view.depth - clear_air) / (1 - clear_air), 0.1 * view.depth)
     thickness = np.float32(np.exp(rng.uniform(-0.3, 1.1)) * (1 + clear_air)) * depth * patchy
     if rng.random() < 0.75:

@@ -47,9 +47,8 @@ def draw_shake(trace: np.ndarray, mesh: Mesh, count: int, walking: bool, rng: np
         [np.interp(times, trace[:, 0], trace[:, axis]) for axis in rng.permutation([1, 2, 3])], 1
     )
     rates -= rng.uniform(0.7, 1) * gaussian_filter1d(rates, 16 * rng.uniform(2, 12), axis=0)
-    buzz = gaussian_filter1d(
-        rng.standard_normal(rates.shape), rng.uniform(2, 8), axis=0
-    )  # Footsteps and engines.
+    # Footsteps and engines.
+    buzz = gaussian_filter1d(rng.standard_normal(rates.shape), rng.uniform(2, 8), axis=0)
     rates = rates / rates.std() + rng.random() ** 2 * buzz / buzz.std()
     focal = rng.uniform(350, 900)
     angles = cumulative_trapezoid(rates, ticks, axis=0, initial=0) * np.exp(rng.uniform(-1.5, 1.8)) / focal

@@ -11,9 +11,8 @@ from typing import Any, BinaryIO
 from restora.errors import InputError
 from restora.tasks import TASKS
 
-Source = (
-    str | os.PathLike[str] | bytes | BinaryIO
-)  # A path, "s3://bucket/key", a file's bytes, or an open file.
+# A path, "s3://bucket/key", a file's bytes, or an open file.
+Source = str | os.PathLike[str] | bytes | BinaryIO
 Value = Source | Sequence[Source] | Sequence[float] | Mapping[str, Any] | float | bool | None
 
 FILE_FIELDS = {file.name for task in TASKS.values() for file in task.files}

@@ -86,9 +86,8 @@ class Deblurring:
         return motion
 
     def _estimate(self) -> Motion | Unchanged:
-        self.gamma = (
-            self.work.params.gamma or 1.0
-        )  # Too low a guess costs a little sharpness; too high rings.
+        # Too low a guess costs a little sharpness; too high rings.
+        self.gamma = self.work.params.gamma or 1.0
         noise, longest = self._noise(USUAL_LENGTH_PX), self.work.limits.max_blur_px
         return estimate_motion(self.image, self.gamma, noise, longest, self.work.stage(0.02, 0.1))
 

@@ -36,10 +36,8 @@ class Invariants(nn.Module):
         power = (waves.real.square() + waves.imag.square()).mean(2, keepdim=True)
         waves = waves * torch.rsqrt(power + self.noise)
         mixed = waves @ torch.view_as_complex(self.mix.unflatten(2, (-1, 2)))
-        a, b = (
-            mixed.real,
-            mixed.imag,
-        )  # A Hermitian matrix is whole in the sum of its real and imaginary parts.
+        # A Hermitian matrix is whole in the sum of its real and imaginary parts.
+        a, b = mixed.real, mixed.imag
         pairs = (a + b).unsqueeze(3) * a.unsqueeze(2) + (b - a).unsqueeze(3) * b.unsqueeze(2)
         first, second, third = (waves[:3] @ torch.view_as_complex(self.triple.unflatten(2, (-1, 2)))).unbind(
             0

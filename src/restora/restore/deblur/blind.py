@@ -7,21 +7,19 @@ from itertools import product
 import cv2
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from restora.restore.deblur.blind_kernel import estimate_kernel
 from restora.restore.deblur.motion import KernelMotion, RigidMotion
-from restora.restore.deblur.refine import EVIDENCE, MIN_PATCHES, PatchSpectra, is_clear, typical_streak
+from restora.restore.deblur.refine import MIN_PATCHES, PatchSpectra, is_clear, typical_streak
 
 MIN_SIDE = 96
 MIN_LENGTH_PX = 4.0
-LONGEST_PX, LONGEST_SHARE = (
-    80,
-    0.11,
-)  # Past both, the second being of the shorter side, estimates are mostly wrong.
+# Past both, the second being of the shorter side, estimates are mostly wrong.
+LONGEST_PX, LONGEST_SHARE = 80, 0.11
 ROUND = 0.945  # A kernel's correlation with its own mean over all directions.
 MIN_GAIN = 0.08  # In log likelihood, for each frequency.
+TYPICAL_ROLL = 0.5
 MIN_SPARSER = 0.985
 KERNEL_NOISE = 0.008  # The solver takes an estimated kernel's errors for this much more noise.
 
@@ -90,25 +88,12 @@ def _why_not(spectra: PatchSpectra) -> Unchanged:
 def _with_roll(motion: KernelMotion, spectra: PatchSpectra, side: int) -> KernelMotion:
     """`motion`, changing across the frame if the photo clearly shows that it does."""
 
-    def rolled(amounts: np.ndarray) -> KernelMotion:
-        return replace(motion, roll=(float(amounts[0]) / side, float(amounts[1]) / side))
+    def rolled(errors: list[float]) -> KernelMotion:
+        return replace(motion, roll=(TYPICAL_ROLL * errors[0] / side, TYPICAL_ROLL * errors[1] / side))
 
-    def total(amounts: np.ndarray) -> float:
-        return float(EVIDENCE * spectra.costs(rolled(amounts)).sum() + np.square(amounts / 0.5).sum() / 2)
-
-    start = min(map(np.array, product(np.linspace(-0.8, 0.8, 5), repeat=2)), key=total)
-    options = {
-        "initial_simplex": [start, *(start + 0.15 * np.eye(2))],
-        "xatol": 0.02,
-        "fatol": 0.3,
-        "maxfev": 40,
-    }
-    best = minimize(total, start, method="Nelder-Mead", bounds=[(-1.5, 1.5)] * 2, options=options).x
-    return (
-        rolled(best)
-        if np.hypot(*best) > 0.1 and is_clear(spectra.costs(motion) - spectra.costs(rolled(best)))
-        else motion
-    )
+    best = spectra.likeliest(rolled, product(np.linspace(-1.6, 1.6, 5), repeat=2), 3.0)
+    clear = np.linalg.norm(best) > 0.2 and is_clear(spectra.costs(motion) - spectra.costs(rolled(best)))
+    return rolled(best) if clear else motion
 
 
 def _roundness(kernel: np.ndarray) -> float:

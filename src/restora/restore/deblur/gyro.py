@@ -2,22 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from restora.restore.deblur.motion import KernelMotion, RigidMotion, frame_grid, instants
-from restora.restore.deblur.refine import (
-    EVIDENCE,
-    MIN_LENGTH_PX,
-    MIN_PATCHES,
-    PatchSpectra,
-    is_clear,
-    typical_streak,
-)
+from restora.restore.deblur.refine import MIN_LENGTH_PX, MIN_PATCHES, PatchSpectra, is_clear, typical_streak
 
 CLOCK_ERROR_S = 0.01  # Typical errors of a log, as `nudged` takes them.
 SCALE_ERROR = 0.15
@@ -51,11 +44,8 @@ class GyroMotion:
 
         focal = self.scale * points.new_tensor(self.focal)
         x, y = ((points - points.new_tensor(self.center)) / focal)[:, :, None].unbind(1)
-        once = (
-            yaw - roll * y,
-            roll * x - pitch,
-            pitch * y - yaw * x,
-        )  # The cross product with the ray (x, y, 1).
+        # The cross product with the ray (x, y, 1).
+        once = yaw - roll * y, roll * x - pitch, pitch * y - yaw * x
         twice = (
             yaw * once[2] - roll * once[1],
             roll * once[0] - pitch * once[2],
@@ -65,8 +55,8 @@ class GyroMotion:
         offsets = torch.stack([dx - x * dz, dy - y * dz], -1) / (1 + dz).clamp(min=0.1)[..., None]
         return offsets * focal + (shares[:, None] - 0.5) * points.new_tensor(self.shift), weights
 
-    def nudged(self, errors: np.ndarray, length: float) -> "GyroMotion":
-        late, scale, right, down = errors.tolist()
+    def nudged(self, errors: list[float], length: float) -> "GyroMotion":
+        late, scale, right, down = errors
         shift = self.shift[0] + SHIFT_ERROR * length * right, self.shift[1] + SHIFT_ERROR * length * down
         return replace(
             self,
@@ -130,29 +120,14 @@ def match_to_photo(
     if len(spectra.centres) < MIN_PATCHES:
         return motion
 
-    def total(errors: np.ndarray) -> float:
-        return float(
-            EVIDENCE * spectra.costs(motion.nudged(errors, length)).sum() + np.square(errors).sum() / 2
-        )
-
     still = spectra.costs(RigidMotion())
     doubtful = (still - spectra.costs(motion)).median() < 0
     if adjust:
-        start = min(
-            map(np.array, product(np.linspace(-2.8, 2.8, 15), np.linspace(-1.8, 1.8, 7), [0], [0])), key=total
-        )
-        options = {
-            "initial_simplex": [start, *(start + 0.3 * np.eye(4))],
-            "xatol": 0.03,
-            "fatol": 0.3,
-            "maxfev": 120,
-        }
-        best = motion.nudged(
-            minimize(total, start, method="Nelder-Mead", bounds=[(-3.5, 3.5)] * 4, options=options).x, length
-        )
-        if is_clear(spectra.costs(motion) - spectra.costs(best)) and _difference_px(
-            motion, best, image
-        ) > max(CHANGE_PX, 0.012 * length):
+        starts = product(np.linspace(-2.8, 2.8, 15), np.linspace(-1.8, 1.8, 7), [0.0], [0.0])
+        nudged = partial(motion.nudged, length=length)
+        best = nudged(spectra.likeliest(nudged, starts, 3.5))
+        matters = _difference_px(motion, best, image) > max(CHANGE_PX, 0.012 * length)
+        if matters and is_clear(spectra.costs(motion) - spectra.costs(best)):
             motion = best
     # Any blur explains a blurred photo better than none does, so the rivals include other blurs.
     rivals = [

@@ -7,7 +7,7 @@ likelihood), with each patch's contrast in each direction left free.
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import TypeVar
 
@@ -65,21 +65,8 @@ def refine(image: Tensor, motion: M, gamma: float, noise: float) -> M:
     if len(spectra.centres) < MIN_PATCHES:
         return motion
 
-    def total(errors: Sequence[float]) -> float:
-        return float(
-            EVIDENCE * spectra.costs(motion.nudged(errors, streak)).sum() + np.square(errors).sum() / 2
-        )
-
-    start = np.array(min(product(np.linspace(-2, 2, 11), np.linspace(-2, 2, 5), [0.0]), key=total))
-    options = {
-        "initial_simplex": [start, *(start + 0.3 * np.eye(3))],
-        "xatol": 0.03,
-        "fatol": 0.3,
-        "maxfev": 90,
-    }
-    best = minimize(
-        total, start, method="Nelder-Mead", bounds=[(-REACH, REACH)] * 3, options=options
-    ).x.tolist()
+    starts = product(np.linspace(-2, 2, 11), np.linspace(-2, 2, 5), [0.0])
+    best = spectra.likeliest(lambda errors: motion.nudged(errors, streak), starts, REACH)
 
     change = math.hypot(SCALE_ERROR * best[0] + SHIFT_ERROR * best[2], SHIFT_ERROR * best[1])
     least = (
@@ -147,6 +134,20 @@ class PatchSpectra:
             grain = grain * ((grain * excess).sum(1) / (grain * inverse).sum(1))[:, None]
         model = torch.addcmul(grain, signal, contrast @ self.sectors.T)
         return (model.log() + self.power / model).sum(1)
+
+    def likeliest(
+        self, nudged: Callable[[list[float]], Motion], starts: Iterable[Sequence[float]], reach: float
+    ) -> list[float]:
+        """The errors, each in units of its typical size and at most `reach`, that best explain the patches."""
+
+        def total(errors: np.ndarray) -> float:
+            return float(EVIDENCE * self.costs(nudged(errors.tolist())).sum() + np.square(errors).sum() / 2)
+
+        start = min(map(np.array, starts), key=total)
+        simplex = [start, *(start + 0.3 * np.eye(len(start)))]
+        options = {"initial_simplex": simplex, "xatol": 0.03, "fatol": 0.3, "maxfev": 30 * len(start)}
+        bounds = [(-reach, reach)] * len(start)
+        return list(minimize(total, start, method="Nelder-Mead", bounds=bounds, options=options).x.tolist())
 
     def _pick(self, spectra: Tensor) -> Tensor:
         return spectra.flatten(1)[:, self.used]

@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor
 
-MARGIN, KNEE = (
-    0.0217,
-    0.012,
-)  # How far a changed tone stays from black and white, and how gently it gets there.
+# How far a changed tone stays from black and white, and how gently it gets there.
+MARGIN, KNEE = 0.0217, 0.012
 
 
 def split_maps(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -147,9 +147,8 @@ class GyroMotion:
 
         best = (-np.inf, 0, ORDERS[0])
         for order in ORDERS:
-            scores = np.tensordot(order, products, 2) * (
-                1 if np.linalg.det(order) > 0 else 0.97
-            )  # Few logs are mirrored.
+            prior = 1 if np.linalg.det(order) > 0 else 0.97  # Few logs are mirrored.
+            scores = prior * np.tensordot(order, products, 2)
             if scores.max() > best[0]:
                 best = (scores.max(), int(scores.argmax()), order)
         return float(log_ticks[0] + (best[1] - len(ticks) + 1) * step - ticks[0]), best[2]
