@@ -22,7 +22,7 @@ RECHECK_S = 1.0  # A notice is lost if it comes while the subscription is down.
 class Waiting:
     def __init__(self, jobs: Jobs, redis_url: str, most: int) -> None:
         self.jobs, self.redis_url, self.most, self.count = jobs, redis_url, most, 0
-        self.waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self.waiters: defaultdict[str, set[asyncio.Queue[str]]] = defaultdict(set)
         self.closing = False  # Set on shutdown, so that waiters get their job's id and not a cut line.
 
     @property
@@ -50,8 +50,9 @@ class Waiting:
                         if notice := await notices.get_message(
                             ignore_subscribe_messages=True, timeout=RECHECK_S
                         ):
-                            for waiter in self.waiters.get(notice["data"], ()):
-                                waiter.set()
+                            job_id, _, record = notice["data"].partition(" ")
+                            for waiter in self.waiters.get(job_id, ()):
+                                waiter.put_nowait(record)
             except (RedisError, OSError) as error:
                 log.warning("Redis does not answer: %s", error)
                 await asyncio.sleep(RECHECK_S)
@@ -65,9 +66,9 @@ class Waiting:
 
     async def watch(self, job: JobRecord, seconds: float) -> JobRecord:
         """As `until_finished`, for a client that has a `seat`."""
-        clock, woken = asyncio.get_running_loop().time, asyncio.Event()
+        clock, notices = asyncio.get_running_loop().time, asyncio.Queue[str]()
         deadline = clock() + seconds
-        self.waiters[job.id].add(woken)
+        self.waiters[job.id].add(notices)
         try:
             while seconds and not job.finished:
                 with suppress(RedisError):  # The job is on record: an outage must not hide its id.
@@ -76,10 +77,11 @@ class Waiting:
                 if job.finished or self.closing or clock() >= deadline:
                     break
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), min(RECHECK_S, deadline - clock()))
-                woken.clear()
+                    async with asyncio.timeout(min(RECHECK_S, deadline - clock())):
+                        if record := await notices.get():
+                            return JobRecord.model_validate_json(record)
             return job
         finally:
-            self.waiters[job.id].discard(woken)
+            self.waiters[job.id].discard(notices)
             if not self.waiters[job.id]:
                 del self.waiters[job.id]

@@ -51,9 +51,8 @@ class Attempt:
                 log.warning("Job %s goes back to its queue: %r", self.job.id, error.__cause__)
                 self.stopping.wait(STORAGE_PAUSE_S)
             if self.backend.jobs.release(self.job):
-                if isinstance(
-                    error, StorageError
-                ):  # The fault may be this one object's, and must block no other.
+                # The fault may be this one object's, and must block no other.
+                if isinstance(error, StorageError):
                     self.backend.jobs.put_last(self.job)
                 self.backend.announce(self.job.task, self.job.size)
             self._discard()

@@ -92,9 +92,8 @@ def read_gyro(path: Path, field: str, limits: Limits) -> GyroLog:
 
 def as_told(log: GyroLog, params: GyroParams, field: str) -> GyroLog:
     """`log`, with what the caller says of its axes and units."""
-    if params.gyro_units and (
-        not log.in_radians or log.unit_assumed
-    ):  # A unit in the log's header comes first.
+    # A unit in the log's header comes first.
+    if params.gyro_units and (not log.in_radians or log.unit_assumed):
         log = replace(log, rates=log.rates * UNITS[params.gyro_units], in_radians=True)
     if log.in_radians and (fastest := np.quantile(np.abs(log.rates), 0.99)) > MAX_RAD_S:
         raise InputError(

@@ -88,8 +88,8 @@ def read_image(path: Path, field: str, limits: Limits, page: int | None = None) 
                     image = mixed.cast(image.format).copy(interpretation=space)
                 else:
                     image, profile = image.colourspace("srgb"), None
-            # Decode in one pass first: turning a picture reads it out of order.
-            image = image.copy_memory().autorot()
+            if orientation not in (None, 1):  # Decode in one pass first: turning reads out of order.
+                image = image.copy_memory().autorot()
             pixels = image.numpy().reshape(image.height, image.width, image.bands)
     except (pyvips.Error, ValueError, EOFError, RuntimeError, SyntaxError) as error:
         raise InputError(field, "the file is truncated or damaged. Send the whole file again.") from error

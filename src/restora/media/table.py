@@ -161,9 +161,8 @@ def _numbers(
     values, broken = array("d"), None
     for number, row in rows:
         cells = [str(row[column]).strip() if column < len(row) else "" for column in columns]
-        if not any(cells[-3:]) or re.match(
-            r"#(\s|[a-z]|$)", str(row[0])
-        ):  # Empty, a comment, or another sensor's.
+        # Empty, a comment, or another sensor's.
+        if not any(cells[-3:]) or re.match(r"#(\s|[a-z]|$)", str(row[0])):
             continue
         if broken:
             raise broken

@@ -58,9 +58,8 @@ class Encoding:
         if self.codec == "hevc":
             self.properties["codec_tag"] = "hvc1"  # Apple's players take no other.
         if on_gpu:
-            with suppress(
-                av.FFmpegError, av.codec.codec.UnknownCodecError
-            ):  # Not every GPU has it, for every size.
+            # Not every GPU has it, for every size.
+            with suppress(av.FFmpegError, av.codec.codec.UnknownCodecError):
                 settings = {"preset": "p4", "rc": "vbr", "cq": f"{crf:g}", "b": "0"}
                 self._choose(f"{self.codec}_nvenc", "p010le" if deep else "yuv420p", settings)
                 return

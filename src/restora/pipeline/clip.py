@@ -55,9 +55,8 @@ class Clip:
                 with suppress(av.FFmpegError, InputError):
                     container.seek(start.pts - round(SEEK_EARLY_S / stream.time_base), stream=stream)
                     found = next((frame for frame in frames if (frame.pts or 0) >= start.pts), None)
-                if (
-                    found and Mark.of(start.number, found) == start
-                ):  # Else its index or timestamps are unsound.
+                # Else its index or timestamps are unsound.
+                if found and Mark.of(start.number, found) == start:
                     yield found
                     yield from frames
                     return

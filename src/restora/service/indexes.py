@@ -8,7 +8,7 @@ from redis.client import Pipeline
 
 from restora.service.record import JobRecord, Size
 
-FINISHED_CHANNEL = "restora:finished"
+FINISHED_CHANNEL = "restora:finished"  # A notice is a job's id, a space, and its record unless deleted.
 # Sorted sets of job ids, each scored by when something is due.
 LEASES = "restora:leases"
 EXPIRIES = "restora:expiries"
@@ -72,8 +72,9 @@ def write(
         if key == LEASES or old.get((key, member)) != score:
             pipe.zadd(key, {member: score})
     _requeue(pipe, before, after, time)
+    record = after.model_dump_json() if after else ""
     if after:
-        pipe.set(record_key(after.id), after.model_dump_json())
+        pipe.set(record_key(after.id), record)
     if after and not before:
         pipe.zrem(TRASH, after.folder)
         if after.idempotency:
@@ -88,7 +89,7 @@ def write(
     if before and after and after.checkpointed and after.finished and not before.finished:
         pipe.zadd(TRASH, {after.checkpoints: time + STOPPING_S * (after.status == "cancelled")})
     if before and not before.finished and (not after or after.finished):
-        pipe.publish(FINISHED_CHANNEL, before.id)
+        pipe.publish(FINISHED_CHANNEL, f"{before.id} {record}")
 
 
 def _requeue(pipe: Pipeline, before: JobRecord | None, after: JobRecord | None, time: float) -> None:

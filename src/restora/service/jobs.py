@@ -84,10 +84,8 @@ class Jobs:
             }
             return running if job.status == "queued" else None
 
-        queue = indexes.queued_key(task, size)
-        for job_id in cast(
-            list[str], self.redis.zrange(queue, 0, 31)
-        ):  # Other workers take from the front too.
+        # Other workers take from the front too.
+        for job_id in cast(list[str], self.redis.zrange(indexes.queued_key(task, size), 0, 31)):
             if job := self.change(job_id, fields):
                 return job
         return None

@@ -95,11 +95,8 @@ class BucketStorage(Storage):
         self.s3, self.top = s3, top
         with _locked(private_folder(scratch), fcntl.LOCK_EX):
             for folder in scratch.iterdir():
-                with (
-                    suppress(OSError),
-                    _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
-                ):  # Its process is dead.
-                    shutil.rmtree(folder)
+                with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(folder)  # Its process is dead.
             super().__init__(Path(tempfile.mkdtemp(dir=scratch)))
             fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_EX)
 

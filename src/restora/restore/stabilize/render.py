@@ -29,10 +29,8 @@ def render(
     A shape that is smaller than its plane leaves out the last rows or columns.
     """
     results = []
-    for part, cubic in (
-        (slice(1), True),
-        (slice(1, None), False),
-    ):  # Chroma has too little detail to gain by it.
+    # Chroma has too little detail to gain from cubic sampling.
+    for part, cubic in ((slice(1), True), (slice(1, None), False)):
         if alike := planes[part]:
             down, across = map_factors(warp, shapes[part][0], alike[0].shape)
             warper = _by_opencv if device.type == "cpu" else partial(_by_torch, device=device)
