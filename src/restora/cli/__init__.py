@@ -79,7 +79,9 @@ def classify(
     ],
     name: Annotated[str | None, typer.Option(help="The model's name.", show_default="the folder's")] = None,
     minutes: Annotated[float, typer.Option(min=0.01, help="Processor time to train for.")] = 2.0,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace a model of that name.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", metavar="", help="Replace a model of that name.")
+    ] = False,
     data_dir: DataDir = None,
 ) -> None:
     """Train a classifier of your own classes. The service then serves it by name."""

@@ -11,6 +11,7 @@ from restora.tasks.task import SERVICE_FIELDS, Task
 
 FAILED_EXIT = 1
 JOBS_ON_A_SERVICE = 4
+WHERE = "Where it runs"
 JSON_FIELDS = ("motion", "camera", "center", "metadata")
 EXAMPLES = {
     "deblur": [
@@ -30,34 +31,36 @@ EXAMPLES = {
 EXITS = "Exit status: 0, all done or skipped; 1, a file failed; 2, a wrong command or set-up; 3, no service."
 
 
-def _option(description: str, *names: str, panel: str | None = None, **more: Any) -> Any:
+def _option(description: str, *names: str, takes: str = "", panel: str | None = None, **more: Any) -> Any:
+    """`takes` stands for its value in the help. A flag has none."""
     more.setdefault("show_default", False)
-    return typer.Option(*names, help=description, rich_help_panel=panel, **more)
+    return typer.Option(*names, help=description, metavar=takes, rich_help_panel=panel, **more)
 
 
 def add_task_command(cli: typer.Typer, task: Task) -> None:
     def command(
-        inputs: Annotated[
-            list[Path], typer.Argument(metavar="INPUT...", help="Files, or folders to search.")
-        ],
+        inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Files, or folders to search.")],
         output: Annotated[
-            str | None, _option("A file or a folder. By default, beside the input.", "--output", "-o")
+            str | None,
+            _option("A file or a folder. By default, beside the input.", "--output", "-o", takes="PATH"),
         ] = None,
         overwrite: Annotated[
             bool, _option("Replace results, instead of skipping them.", "--overwrite")
         ] = False,
         artifacts: Annotated[bool, _option("Save the maps and plots too.", "--artifacts")] = False,
         as_json: Annotated[bool, _option("Print a line of JSON for each input.", "--json")] = False,
-        device: Annotated[str | None, _option("auto, cpu, cuda or cuda:N.", panel="Where it runs")] = None,
+        device: Annotated[
+            str | None, _option("auto, cpu, cuda or cuda:N.", takes="NAME", panel=WHERE)
+        ] = None,
         url: Annotated[
             str | None,
-            _option("A service. By default, this process.", panel="Where it runs", envvar="RESTORA_URL"),
+            _option("A service. By default, this process.", takes="URL", panel=WHERE, envvar="RESTORA_URL"),
         ] = None,
         key: Annotated[
-            str | None, _option("The service's key.", panel="Where it runs", envvar="RESTORA_API_KEY")
+            str | None, _option("The service's key.", takes="KEY", panel=WHERE, envvar="RESTORA_API_KEY")
         ] = None,
         jobs: Annotated[
-            int, _option("Jobs to keep on the service.", panel="Where it runs", min=1, show_default=True)
+            int, _option("Jobs to keep on the service.", takes="N", panel=WHERE, min=1, show_default=True)
         ] = JOBS_ON_A_SERVICE,
         **fields: Any,
     ) -> None:
@@ -114,10 +117,10 @@ def _fields(task: Task) -> dict[str, Any]:
             found[name] = Annotated[bool | None, _option(text, panel=panel, show_default=shown)]
         else:
             kind = "JSON|FILE" if name in JSON_FIELDS else "VALUE"
-            found[name] = Annotated[str | None, _option(text, panel=panel, metavar=kind, show_default=shown)]
+            found[name] = Annotated[str | None, _option(text, panel=panel, takes=kind, show_default=shown)]
     for file in task.files[1:]:
         found[file.name] = Annotated[
-            Path | None, _option(file.description, panel=panel, exists=True, dir_okay=False)
+            Path | None, _option(file.description, takes="FILE", panel=panel, exists=True, dir_okay=False)
         ]
     return found
 

@@ -49,7 +49,7 @@ class GyroParams(Params):
         None, description="The camera's x, y and z, by the log's own: such as -y,-x,-z."
     )
     gyro_units: Annotated[Literal["rad/s", "deg/s"] | None, Keyword] = Field(
-        None, description="By default, what the log says."
+        None, description="rad/s or deg/s, for a log that does not say."
     )
 
     def log_fields(self) -> list[str]:

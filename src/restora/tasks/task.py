@@ -118,7 +118,7 @@ class ImageParams(Params):
     """The fields of every task that returns an image."""
 
     format: Annotated[ImageFormat | None, BeforeValidator(_format)] = Field(
-        None, description="The result's format. By default, that of the input."
+        None, description="The result's: png, jpeg, webp or tiff. By default, that of the input."
     )
     quality: int | None = Field(None, ge=1, le=100, description="For JPEG and WebP results. By default, 95.")
     keep_location: KeepLocation = False
