@@ -51,7 +51,8 @@ def test_running_out_of_gpu_memory_retries_with_smaller_tiles(tmp_path):
     model = load_model(ModelStore(), "deblur", torch.device("cpu"))
 
     class Cramped:
-        noise, stiffness, stages = model.network.noise, model.network.stiffness, model.network.stages
+        def __getattr__(self, name):
+            return getattr(model.network, name)
 
         def __call__(self, stage, detail, *others):
             if detail.shape[3] > 300:
