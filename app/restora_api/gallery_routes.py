@@ -10,7 +10,8 @@ from restora.errors import InputError
 from restora.service.backend import Backend
 from restora.service.galleries import GalleryRecord
 from restora.service.references import download_input, find_input
-from restora.tasks.task import NAME, FileField
+from restora.tasks.params import NAME
+from restora.tasks.task import FileField
 from restora_api.forms import form_body
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload

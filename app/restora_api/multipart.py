@@ -11,7 +11,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from restora.errors import InputError
 from restora.media.upload import Upload
-from restora.tasks.task import MAX_URL
+from restora.tasks.params import MAX_URL
 
 MAX_TEXT_BYTES = 1 << 20
 MAX_TEXT_FIELDS = 50

@@ -5,8 +5,9 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from restora.tasks.page import Page
 from restora.tasks.registry import TASKS
-from restora.tasks.task import Page, Task
+from restora.tasks.task import Task
 
 SCHEMAS = "#/components/schemas/"
 NO_OUTPUT = {"type": "object", "maxProperties": 0, "description": "Empty unless the job has succeeded."}

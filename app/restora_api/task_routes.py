@@ -14,8 +14,10 @@ from restora.job import Job
 from restora.service.backend import Backend
 from restora.service.record import Idempotency, JobRecord
 from restora.service.submission import Submission
+from restora.tasks.image_params import ImageParams
+from restora.tasks.params import Params
 from restora.tasks.registry import TASKS
-from restora.tasks.task import ImageParams, Params, Task
+from restora.tasks.task import Task
 from restora_api import negotiation
 from restora_api.forms import RERUN_BODY, request_body
 from restora_api.multipart import Form

@@ -22,8 +22,9 @@ from restora.media.image.picture import Picture
 from restora.media.upload import Upload
 from restora.saving import saving
 from restora.service.settings import load_settings
+from restora.tasks.params import SERVICE_FIELDS
 from restora.tasks.registry import TASKS
-from restora.tasks.task import SERVICE_FIELDS, FileField, Task
+from restora.tasks.task import FileField, Task
 
 FilePath = str | os.PathLike[str]
 Image = np.ndarray | Pillow.Image | FilePath

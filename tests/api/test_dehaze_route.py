@@ -11,7 +11,7 @@ HAZY = hazy(CLEAR)
 def test_a_hazy_photo_comes_back_clearer_with_its_maps(service):
     job = service.post("dehaze", WAIT, image=encode(HAZY, "JPEG", quality=90), reference=encode(CLEAR)).json()
     assert job["metrics"]["psnr"] > job["metrics"]["input_psnr"] + 6
-    assert job["output"] == {"haze_found": True, "strength": 1}
+    assert job["output"] == {"haze_found": True, "strength": 1, "unchanged": None}
     assert service.http.get(job["result_url"]).headers["content-type"] == "image/jpeg"
     through, weights = (
         decode(service.http.get(job["artifacts"][name]).content) for name in ("transmission", "weights")
@@ -22,8 +22,9 @@ def test_a_hazy_photo_comes_back_clearer_with_its_maps(service):
 
 
 def test_strength_zero_and_a_clear_photo_are_untouched(service):
-    for photo, strength, found in ((HAZY, 0, True), (CLEAR, 1, False)):
+    for photo, strength, found, code in ((HAZY, 0, True, "no_strength"), (CLEAR, 1, False, "clear")):
         job = service.post("dehaze", WAIT, image=encode(photo), strength=strength).json()
+        assert job["output"].pop("unchanged")["code"] == code
         assert job["output"] == {"haze_found": found, "strength": 0}
         np.testing.assert_array_equal(decode(service.http.get(job["result_url"]).content), photo)
 

@@ -19,7 +19,7 @@ from restora.local import LocalRunner
 from restora.service.settings import Settings
 from restora.tasks.dehaze import step as dehaze_step
 from restora.tasks.registry import TASKS
-from restora.tasks.task import VideoParams
+from restora.tasks.video_params import VideoParams
 from tests.pictures import blurred_pair, decode, encode, hazy
 
 SHAKY = Path(__file__).parents[2] / "samples/shaky.mp4"

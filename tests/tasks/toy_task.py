@@ -5,8 +5,10 @@ from pydantic import Field
 from restora.cli import main
 from restora.engine.frames import with_pixels
 from restora.engine.step import ImageStep
+from restora.tasks.image_params import ImageParams
+from restora.tasks.output import Output
 from restora.tasks.registry import register
-from restora.tasks.task import FileField, ImageParams, Output, Task
+from restora.tasks.task import FileField, Task
 
 
 class DimParams(ImageParams):

@@ -19,8 +19,8 @@ from restora.service.settings import Settings
 from restora.service.storage import open_storage
 from restora.tasks.classify.method.network import InvariantNetwork
 from restora.tasks.extensions import files_in
+from restora.tasks.params import NAME
 from restora.tasks.registry import companion_models
-from restora.tasks.task import NAME
 from restora.train.classifier import Examples, ValidationSet, fit_classifier
 from restora.train.loader import default_loaders
 from restora.train.loop import Stopped

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from restora.errors import InputError, SetupError
-from restora.tasks.task import SERVICE_FIELDS, Task
+from restora.tasks.params import SERVICE_FIELDS
+from restora.tasks.task import Task
 
 FAILED_EXIT = 1
 DEFAULT_CONCURRENT_JOBS = 4

@@ -15,7 +15,7 @@ from restora.limits import Limits
 from restora.media.image.files import read_image, write_image
 from restora.media.image.picture import Picture
 from restora.media.image.stack import LazyPictures, frames_of
-from restora.tasks.task import ImageParams
+from restora.tasks.image_params import ImageParams
 
 
 def read_source(request: StepRequest, limits: Limits) -> Frames[Picture]:

@@ -32,6 +32,10 @@ class Outcome:
             for name, draw in report.charts.items() if with_charts else ():
                 self.artifacts[name] = OutputFile(self.result.path.with_name(f"{name}.png"), "image/png")
                 write_image(Picture(draw()), self.artifacts[name].path, "png")
+            for name, file in report.files.items() if with_charts else ():
+                path = self.result.path.with_name(f"{name}.{file.media_type.partition('/')[2]}")
+                self.artifacts[name] = OutputFile(path, file.media_type)
+                file.write(path)
 
 
 def metrics_of(reports: Iterable[Report]) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -19,6 +20,12 @@ Plan = TypeVar("Plan")
 Scores = dict[str, np.ndarray]
 
 
+@dataclass(frozen=True)
+class FileArtifact:
+    media_type: str  # Its second half is the file's extension.
+    write: Callable[[Path], object]
+
+
 @dataclass
 class Report:
     """What a step says about its work. The costly parts are functions, which run only if someone wants them."""
@@ -26,10 +33,22 @@ class Report:
     output: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     charts: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # Each draws (H, W, C) pixels.
+    files: dict[str, FileArtifact] = field(default_factory=dict)  # The artifacts that are not charts.
     measure: Callable[[], dict[str, float]] = dict  # Gives the metrics that need no reference.
     # Set this if the result may be shifted against its reference, as it is when a blur was estimated. The
     # result and the input are then each measured at their own best shift.
     may_be_shifted: bool = False
+
+    @property
+    def unchanged(self) -> bool:
+        return bool(self.output.get("unchanged"))
+
+    def leave_unchanged(self, code: str, reason: str) -> None:
+        """Say that the step changes no pixel, so that the driver can return the input itself.
+
+        A video step must say so by the end of `analyse`.
+        """
+        self.output["unchanged"] = {"code": code, "reason": reason}
 
 
 class Step(Generic[Options]):

@@ -25,7 +25,7 @@ from restora.media.video.encoding import Encoding, SegmentEncoder
 from restora.media.video.reading import open_container, picture_stream
 from restora.media.video.seeking import FrameReader, SeekPoint, VideoFile
 from restora.media.video.writer import write_video
-from restora.tasks.task import VideoParams
+from restora.tasks.video_params import VideoParams
 
 ANALYSED, RENDERED, JOINED = 0.3, 0.98, 0.99  # The job's progress after those stages.
 

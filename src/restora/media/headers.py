@@ -12,7 +12,9 @@ from restora.media.image.motion import flow_size, kernel_size
 from restora.media.image.stack import stack_size
 from restora.media.upload import Upload
 from restora.media.video.reading import video_header
-from restora.tasks.task import FileField, FileKind, ImageParams, Params, Task
+from restora.tasks.image_params import ImageParams
+from restora.tasks.params import Params
+from restora.tasks.task import FileField, FileKind, Task
 
 SIZE_OF: dict[FileKind, Callable[[Path, str, Limits], tuple[int, int]]] = {
     "image": image_size,

@@ -18,7 +18,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from restora.errors import SetupError
 from restora.limits import SEGMENT_FRAMES, Limits
-from restora.tasks.task import Keyword
+from restora.tasks.params import Keyword
 from restora.validation import input_error
 
 Endpoint = Annotated[str | None, Field(pattern="^https?://")]

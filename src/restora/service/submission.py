@@ -14,7 +14,8 @@ from restora.service.connection import now
 from restora.service.record import Idempotency, JobRecord
 from restora.service.references import allowed_address, download_input, find_input, find_object
 from restora.service.s3 import Address
-from restora.tasks.task import Params, Task
+from restora.tasks.params import Params
+from restora.tasks.task import Task
 
 log = logging.getLogger(__name__)
 

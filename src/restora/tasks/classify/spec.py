@@ -6,7 +6,10 @@ from pydantic import Field
 
 from restora.errors import InputError
 from restora.limits import Limits
-from restora.tasks.task import NAME, FileField, FromJson, Headline, Number, Output, Page, Params, Sample, Task
+from restora.tasks.output import Output
+from restora.tasks.page import Headline, Page, Sample
+from restora.tasks.params import NAME, FromJson, Number, Params
+from restora.tasks.task import FileField, Task
 
 MIN_SIDE = 16
 

@@ -8,23 +8,11 @@ from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
 from restora.tasks.gyro import GYRO, GyroParams
-from restora.tasks.task import (
-    REFERENCE,
-    REFERENCE_FIGURES,
-    Figure,
-    FileField,
-    FromJson,
-    Headline,
-    ImageParams,
-    Keyword,
-    Number,
-    Output,
-    Page,
-    Sample,
-    Strict,
-    Task,
-    known_keys,
-)
+from restora.tasks.image_params import ImageParams
+from restora.tasks.output import Output, RestoredOutput
+from restora.tasks.page import REFERENCE_FIGURES, Figure, Headline, Page, Sample
+from restora.tasks.params import FromJson, Keyword, Number, Strict, known_keys
+from restora.tasks.task import REFERENCE, FileField, Task
 
 MAX_ROTATION = 0.25
 
@@ -118,11 +106,6 @@ class BlurFound(Output):
     length_px: float = Field(description="The length of the streaks, or the diameter of the defocus.")
 
 
-class UnchangedReason(Output):
-    code: str
-    reason: str
-
-
 class DeblurGyroReport(Output):
     used: bool
     reason: str | None = Field(None, description="Why the log was not used.")
@@ -132,15 +115,11 @@ class DeblurGyroReport(Output):
     shift: list[float] | None = None
 
 
-class DeblurOutput(Output):
+class DeblurOutput(RestoredOutput):
     motion: MotionUsed | None = Field(description="Null if the photo was left unchanged.")
     blur: BlurFound | None = Field(None, description="Absent from the jobs of earlier releases.")
-    unchanged: UnchangedReason | None
     noise: float = Field(description="The standard deviation of the photo's noise, with white at 1.")
     gyro: DeblurGyroReport | None = None
-
-    def remark(self) -> str | None:
-        return f"Unchanged. {self.unchanged.reason}" if self.unchanged else None
 
 
 DEBLUR = Task(

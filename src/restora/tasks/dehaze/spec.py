@@ -2,19 +2,19 @@
 
 from pydantic import Field
 
-from restora.tasks.task import REFERENCE, FileField, Headline, ImageParams, Output, Page, Sample, Task
+from restora.tasks.image_params import ImageParams
+from restora.tasks.output import RestoredOutput
+from restora.tasks.page import Headline, Page, Sample
+from restora.tasks.task import REFERENCE, FileField, Task
 
 
 class DehazeParams(ImageParams):
     strength: float = Field(1.0, ge=0, le=1, description="From 0, untouched, to 1, fully dehazed.")
 
 
-class DehazeOutput(Output):
+class DehazeOutput(RestoredOutput):
     haze_found: bool
     strength: float = Field(description="The strength that was applied, which is lower for faint haze.")
-
-    def remark(self) -> str | None:
-        return None if self.haze_found else "Unchanged. No haze was found."
 
 
 DEHAZE = Task(

@@ -21,7 +21,11 @@ class Dehaze(ImageStep["DehazeParams", HazePlan]):
         pixels = source[0].pixels
         plan = plan_for(self.model.network, pixels, self.model.device)
         strength = round(self.options.strength * plan.haze_level, 3)
-        self.report.output = {"haze_found": plan.haze_level > 0, "strength": strength}
+        self.report.output = {"haze_found": plan.haze_level > 0, "strength": strength, "unchanged": None}
+        if not plan.haze_level:
+            self.report.leave_unchanged("clear", "No haze was found.")
+        elif not self.options.strength:
+            self.report.leave_unchanged("no_strength", "The strength is 0.")
         self.report.charts = {
             "weights": partial(draw_weights, pixels, plan),
             "transmission": partial(draw_transmission, pixels, plan),

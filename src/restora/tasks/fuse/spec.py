@@ -2,17 +2,10 @@
 
 from pydantic import Field
 
-from restora.tasks.task import (
-    REFERENCE,
-    REFERENCE_FIGURES,
-    Figure,
-    FileField,
-    ImageParams,
-    Output,
-    Page,
-    Sample,
-    Task,
-)
+from restora.tasks.image_params import ImageParams
+from restora.tasks.output import Output
+from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
+from restora.tasks.task import REFERENCE, FileField, Task
 
 
 class FuseParams(ImageParams):

@@ -5,17 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from restora.tasks.gyro import GYRO, GyroParams
-from restora.tasks.task import (
-    REFERENCE_FIGURES,
-    REFERENCE_SUMMARIES,
-    Figure,
-    FileField,
-    Output,
-    Page,
-    Sample,
-    Task,
-    VideoParams,
-)
+from restora.tasks.output import Output
+from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
+from restora.tasks.task import REFERENCE_SUMMARIES, FileField, Task
+from restora.tasks.video_params import VideoParams
 
 
 class PathParams(GyroParams):

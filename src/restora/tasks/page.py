@@ -1,0 +1,54 @@
+"""How a task describes itself to the web page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the page's "Try a sample" sends. The files are in samples/."""
+
+    files: tuple[str, ...]
+    fields: Mapping[str, str] = field(default_factory=dict)
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A sentence above a result. It applies if `when` holds and each of its placeholders has a value."""
+
+    text: str  # A placeholder is a path into the job, such as {output.unchanged.reason}.
+    when: Mapping[str, str | bool] = field(default_factory=dict)  # The value that each path must have.
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number below a result. `metrics.NAME` is shown after `metrics.input_NAME`, if the job has that."""
+
+    label: str
+    path: str  # Where the number is in the job, such as "metrics.psnr".
+    decimals: int
+    unit: str = ""  # With "%", the number is a share and is multiplied by 100.
+    when: Mapping[str, str | bool] = field(default_factory=dict)  # The value that each path must have.
+
+
+REFERENCE_FIGURES = (
+    Figure("PSNR against the reference", "metrics.psnr", 1, "dB"),
+    Figure("SSIM against the reference", "metrics.ssim", 3),
+)
+
+
+@dataclass(frozen=True)
+class Page:
+    """How the web page presents a task and its results. It reads this from the OpenAPI document."""
+
+    about: str
+    takes: str  # Its input, such as "A hazy photo".
+    first: tuple[str, ...] = ()  # The fields that are shown without opening "More options".
+    presets: Mapping[str, str] = field(default_factory=dict)  # Values that the form starts with.
+    drawn_field: str | None = None  # A field whose shift can be drawn on the photo.
+    sample: Sample | None = None
+    headlines: tuple[Headline, ...] = ()  # The first that applies is shown, or else "Done".
+    figures: tuple[Figure, ...] = REFERENCE_FIGURES
+    ranking: str | None = None  # The path of a list of `label` and `score` pairs, which is drawn as bars.
+    captions: Mapping[str, str] = field(default_factory=dict)  # The artifacts to show, by name.
