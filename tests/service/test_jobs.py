@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from restora.service import indexes, stats
+from restora.service import indexes, stats, usage
 from restora.service.connection import connect
 from restora.service.jobs import MAX_ATTEMPTS, Jobs
 from restora.service.listing import Selection, all_jobs, page
@@ -72,11 +72,11 @@ def test_a_job_that_keeps_killing_workers_fails_but_clean_shutdowns_do_not_count
     assert (jobs.get("a").status, jobs.get("a").ending.error.code) == ("failed", "worker_lost")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_record_of_each_released_format_opens_whole(version):
     stored = (Path(__file__).parent / f"job_format_{version}.json").read_text()
     opened = JobRecord.model_validate_json(stored).model_dump(mode="json", exclude_unset=True)
-    assert opened == json.loads(stored) | {"format_version": 2}
+    assert opened == json.loads(stored) | {"format_version": 3}
 
 
 def add(jobs, job_id, owner="local", **fields):
@@ -101,9 +101,9 @@ def test_a_job_that_was_queued_in_format_1_is_run_first_and_listed(redis_url):
 def test_owners_take_turns_by_the_size_of_their_jobs(jobs):
     drain(jobs)
     for index in range(6):
-        add(jobs, f"bulk{index}", "bulk", megapixels=9)
+        add(jobs, f"bulk{index}", "bulk", work_s=10)
     for index in range(4):
-        add(jobs, f"app{index}", "app", megapixels=3)
+        add(jobs, f"app{index}", "app", work_s=4)
     assert jobs.position(jobs.get("app0")) == 1
     assert drain(jobs)[:7] == ["bulk0", "app0", "app1", "bulk1", "app2", "app3", "bulk2"]
 
@@ -111,14 +111,14 @@ def test_owners_take_turns_by_the_size_of_their_jobs(jobs):
 def test_owners_who_keep_one_job_queued_starve_no_other(jobs):
     drain(jobs)
     for index in range(20):
-        add(jobs, f"bulk-{index}", "bulk", megapixels=1.1)
+        add(jobs, f"bulk-{index}", "bulk", work_s=2.1)
     for owner in "xy":
-        add(jobs, f"{owner}-first", owner)
+        add(jobs, f"{owner}-first", owner, work_s=1)
     served = []
     for index in range(30):
         served.append(owner := jobs.claim(*QUEUE).owner)
         if owner != "bulk":
-            add(jobs, f"{owner}-{index}", owner)
+            add(jobs, f"{owner}-{index}", owner, work_s=1)
     assert served.count("bulk") >= 6
 
 
@@ -188,4 +188,7 @@ def test_a_cancelled_job_stays_cancelled_and_a_deleted_one_leaves_nothing(jobs):
     )
     for job_id in "ab":
         jobs.delete(job_id)
-    assert set(jobs.redis.keys()) == {indexes.TRASH, stats.KEY}
+    assert {key for key in jobs.redis.scan_iter() if not key.startswith(usage.KEY_PREFIX)} == {
+        indexes.TRASH,
+        stats.KEY,
+    }

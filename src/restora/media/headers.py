@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from restora.errors import InputError
 from restora.limits import Limits
@@ -12,6 +13,7 @@ from restora.media.image.motion import flow_size, kernel_size
 from restora.media.image.stack import stack_size
 from restora.media.upload import Upload
 from restora.media.video.reading import video_header
+from restora.tasks.cost import Extent
 from restora.tasks.image_params import ImageParams
 from restora.tasks.params import Params
 from restora.tasks.task import FileField, FileKind, Task
@@ -26,8 +28,18 @@ LOGS: dict[FileKind, Callable[[Path, str, Limits], object]] = {"gyro": read_gyro
 SMALL_LOG_BYTES = 2_000_000
 
 
-def check_headers(task: Task, params: Params, files: Mapping[str, Sequence[Upload]], limits: Limits) -> float:
-    """Check the inputs, and return their megapixels over all frames as a measure of the job's cost."""
+class Estimate(float):
+    """How large a job is."""
+
+    megapixels: float  # Over all frames.
+    work_s: float
+    size: Literal["quick", "long"]
+
+
+def check_headers(
+    task: Task, params: Params, files: Mapping[str, Sequence[Upload]], limits: Limits
+) -> Estimate:
+    """Check the inputs, and estimate the job's work."""
     first, *others = (field for field in task.files if field.name in files)
     width, height, frames = _size(first, files[first.name], limits)
     for field in others:
@@ -46,7 +58,11 @@ def check_headers(task: Task, params: Params, files: Mapping[str, Sequence[Uploa
     params.check(width, height, limits)
     if isinstance(params, ImageParams) and params.format:
         check_fits(params.format, width, height)
-    return width * height * frames / 1e6
+    extent = Extent(width, height, frames)
+    estimate = Estimate(extent.megapixels)
+    estimate.megapixels, estimate.work_s = extent.megapixels, task.cost.work_s(params, files, extent)
+    estimate.size = "quick" if estimate.work_s <= task.cost.quick_s else "long"
+    return estimate
 
 
 def _size(field: FileField, uploads: Sequence[Upload], limits: Limits) -> tuple[int, int, int]:

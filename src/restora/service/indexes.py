@@ -28,7 +28,8 @@ if cost > 0 then
 end
 for _, key in ipairs(KEYS) do redis.call('ZADD', key, string.format('%.7f', turn + cost), id) end
 """
-COST_PER_MEGAPIXEL = 1e-4  # A job costs this for each megapixel, plus the same again as a fixed cost.
+TURN_PER_WORK_S = 1e-4
+LEAST_TURN = 2e-6  # The step between two turns must survive the rounding of a score.
 
 
 def record_key(job_id: str) -> str:
@@ -103,7 +104,7 @@ def _requeue(pipe: Pipeline, before: JobRecord | None, after: JobRecord | None, 
         return
     queues = queued_key(job.task, job.size), f"{queued_key(job.task, job.size)}:{job.owner}"
     if is_now:
-        cost = -COST_PER_MEGAPIXEL if before else COST_PER_MEGAPIXEL * (1 + job.megapixels)
+        cost = -LEAST_TURN if before else max(TURN_PER_WORK_S * job.work_s, LEAST_TURN)
         pipe.eval(ENQUEUE, 2, *queues, job.id, cost, time)
     else:
         for key in queues:

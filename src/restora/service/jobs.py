@@ -13,7 +13,7 @@ from redis.client import Pipeline
 
 from restora.errors import NotFoundError
 from restora.job import JobError
-from restora.service import indexes, stats
+from restora.service import indexes, stats, usage
 from restora.service.connection import now
 from restora.service.record import Delivery, Idempotency, JobRecord, JobResult, Size
 
@@ -69,6 +69,9 @@ class Jobs:
                     pipe.zcard(indexes.queued_key(task, size))
             return sum(pipe.execute())
 
+    def count_queued_of(self, owner: str) -> int:
+        return self.redis.zcard(indexes.listing_key(owner, None, "queued"))
+
     def due(self, index: str, count: int = DUE_BATCH_SIZE) -> list[str]:
         """The members of a sorted set from `indexes` whose scheduled time has passed."""
         return cast(list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis), start=0, num=count))
@@ -119,7 +122,7 @@ class Jobs:
         """Move a job to the back of its queue, if it is queued."""
         queue = indexes.queued_key(job.task, job.size)
         for _, turn in cast(list[tuple[str, float]], self.redis.zrange(queue, -1, -1, withscores=True)):
-            self.redis.zadd(queue, {job.id: turn + indexes.COST_PER_MEGAPIXEL}, xx=True)
+            self.redis.zadd(queue, {job.id: turn + indexes.LEAST_TURN}, xx=True)
 
     def cancel(self, job_id: str) -> JobRecord | None:
         """Cancel a job and return its record. A job that has already ended is unchanged."""
@@ -139,6 +142,8 @@ class Jobs:
             job, time = self.get(job_id), now(self.redis)
             pipe.multi()
             indexes.write(pipe, job, None, time, self.lease_s)
+            if job and not job.finished:
+                usage.count(pipe, job.model_copy(update=_attempt_over(job, time)), time)
 
         self.redis.transaction(attempt, indexes.record_key(job_id))
 
@@ -169,10 +174,14 @@ class Jobs:
             job, time = self.get(job_id), now(self.redis)
             if job is None or (update := fields(job, time)) is None:
                 return None
+            if update.get("status", "running") != "running":
+                update = update | _attempt_over(job, time)
             changed = job.model_copy(update=update)
             pipe.multi()
             indexes.write(pipe, job, changed, time, self.lease_s)
             stats.count(pipe, job, changed, stages_s)
+            if changed.finished and not job.finished:
+                usage.count(pipe, changed, time)
             return changed
 
         return cast(
@@ -213,6 +222,13 @@ class Jobs:
             "ending": ending,
             "delivery": Delivery(next_at=time) if job.params.get("webhook") else None,
         }
+
+
+def _attempt_over(job: JobRecord, time: float) -> Fields:
+    """Add the time of the job's current attempt, if it has one, to that of its earlier ones."""
+    if job.status != "running" or job.started_at is None:
+        return {}
+    return {"worker_s": job.worker_s + max(time - job.started_at, 0)}
 
 
 _REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}

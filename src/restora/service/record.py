@@ -43,7 +43,7 @@ class Delivery(BaseModel):
 
 
 class JobRecord(BaseModel):
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     id: str
     task: str
     owner: str
@@ -53,6 +53,8 @@ class JobRecord(BaseModel):
     input_etags: dict[str, str] = {}  # The ETag of each input that is read from a caller's bucket, by URL.
     size: Size = "quick"
     megapixels: float = 0.0  # Over all frames.
+    work_s: float = 0.0  # As the task's `Cost` estimated it. It is 0 in the records of earlier formats.
+    worker_s: float = 0.0  # The time for which workers held the job, in the attempts that are over.
     idempotency: Idempotency | None = None
     status: Status = "queued"
     progress: float = 0.0
@@ -70,7 +72,7 @@ class JobRecord(BaseModel):
     @field_validator("format_version", mode="before")
     @classmethod
     def _migrate(cls, version: int) -> int:
-        return 2 if version == 1 else version  # The fields that format 1 lacks have suitable defaults.
+        return 3 if version in (1, 2) else version  # The fields that they lack have suitable defaults.
 
     @property
     def labels(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from restora.errors import ConflictingFieldsError, InputError
 from restora.formats import ImageFormat
+from restora.tasks.cost import Cost
 from restora.tasks.image_params import format_word
 from restora.tasks.output import Output
 from restora.tasks.page import Page
@@ -67,6 +68,7 @@ class Task:
     # A job with more megapixels over all its frames goes to the queue for long jobs. Each task's limit is a
     # round number that was set by hand.
     quick_megapixels: float = math.inf
+    cost: Cost = field(default_factory=Cost)  # It decides a job's queue, and its turn there.
     model_names: tuple[str, ...] = ()  # Its bundled models. The first is the default.
     model_field: str | None = None  # The field in which a caller may name a model, bundled or their own.
     gallery_field: str | None = None  # The field in which a caller may name a gallery.

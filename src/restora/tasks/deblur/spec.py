@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
+from restora.tasks.cost import Cost
 from restora.tasks.gyro import GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output, RestoredOutput
@@ -140,6 +141,7 @@ DEBLUR = Task(
     companion_models=("deblur-blind",),
     one_of=("motion", "motion_field", "kernel", "gyro"),
     quick_megapixels=26,
+    cost=Cost(megapixel_s=1.4, quick_s=40),
     example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
     output=DeblurOutput,
     participle="deblurred",

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from restora.tasks.cost import Cost
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
@@ -40,6 +41,7 @@ FUSE = Task(
     step="restora.tasks.fuse.step:Fuse",
     model_names=("fuse",),
     quick_megapixels=40,
+    cost=Cost(megapixel_s=0.08, frame_s=0.05),
     output=FuseOutput,
     participle="fused",
     commands=("near.jpg far.jpg -o sharp.jpg", "stack/", "stacks/*/ -o fused/"),
