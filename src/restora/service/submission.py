@@ -76,7 +76,7 @@ class Submission:
         if params.output_url:
             output = self._output(params.output_url, params.overwrite)
             params = params.model_copy(update={"output_url": str(output)})
-        megapixels = check_headers(task, params, self.uploads, backend.settings)
+        estimate = check_headers(task, params, self.uploads, backend.settings)
         self._check_model_and_gallery(params)
         backend.storage.commit_folder(f"jobs/{self.job_id}/input")
         record = JobRecord(
@@ -87,8 +87,9 @@ class Submission:
             inputs=self.inputs,
             input_names=self.names,
             input_etags=self.etags,
-            size="quick" if megapixels <= task.quick_megapixels else "long",
-            megapixels=megapixels,
+            size=estimate.size,
+            megapixels=estimate.megapixels,
+            work_s=estimate.work_s,
             idempotency=idempotency,
             created_at=now(backend.redis),
         )
