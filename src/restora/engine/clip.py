@@ -35,8 +35,18 @@ class Timeline:
 
 class Clip(Protocol):
     turns: int  # The quarter turns anticlockwise that make a frame upright.
-    upright_width: int
+    # Upright (width, height) in stored pixels. The caller's coordinates refer to the source's, and frames have
+    # the working size, which `max_side` may make smaller.
+    source_size: tuple[int, int]
+    working_size: tuple[int, int]
+    upright_width: int  # The source's.
     upright_aspect: float  # Width over height, as it is shown.
+    start_s: float  # The time from the source's first frame to this clip's, which is 0 without a trim.
+    trimmed: bool  # Whether the source may have frames before or after this clip's.
+
+    @property
+    def first_frame(self) -> int:
+        """The number in the source of this clip's frame 0. In a trimmed clip, finding it may cost a pass."""
 
     def scan(
         self, context: RunContext, name: str, measure: ScanSegment, progress: Progress
@@ -52,9 +62,12 @@ class Clip(Protocol):
 class MemoryClip:
     """A `Clip` of upright frames with square pixels, held in memory as one segment."""
 
+    start_s, trimmed, first_frame = 0.0, False, 0
+
     def __init__(self, frames: Sequence[VideoFrame]) -> None:
         height, width = frames[0].luma().shape
         self.frames, self.turns, self.upright_width, self.upright_aspect = frames, 0, width, width / height
+        self.source_size = self.working_size = (width, height)
 
     def scan(
         self, context: RunContext, name: str, measure: ScanSegment, progress: Progress

@@ -49,6 +49,9 @@ class FileClip:
         self.checkpoints, self.progress = checkpoints, progress
         self.turns, self.upright_width = video.turns, video.upright_width
         self.upright_aspect = video.upright_aspect
+        size = (video.first.width, video.first.height)
+        self.source_size = self.working_size = size[::-1] if video.turns % 2 else size
+        self.start_s, self.trimmed, self.first_frame = 0.0, False, 0
         self._index: FrameIndex | None = None
 
     def scan(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -84,9 +84,21 @@ class SegmentMeter(Protocol):
     def scores(self) -> Scores: ...
 
 
+class Neighbours(NamedTuple):
+    before: int = 0
+    after: int = 0
+
+
 class VideoStep(Step[Options], ABC, Generic[Options, Plan]):
     @abstractmethod
     def analyse(self, source: Clip) -> Plan: ...
+
+    def neighbours(self, plan: Plan) -> Neighbours:
+        """How many frames on either side of a frame `apply` needs. It finds them in `frames.nearby`.
+
+        A batch's `nearby` covers all its frames, so a result must not depend on frames beyond this reach.
+        """
+        return Neighbours()
 
     @abstractmethod
     def apply(self, frames: Frames[VideoFrame], plan: Plan) -> Frames[VideoFrame]:

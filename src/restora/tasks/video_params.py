@@ -2,20 +2,61 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from restora.tasks.params import KeepLocation, Keyword, Params
+
+VideoCodec = Literal["h264", "hevc", "prores"]
+VideoFormat = Literal["mp4", "mov"]
+VIDEO_MEDIA_TYPES: dict[VideoFormat, str] = {"mp4": "video/mp4", "mov": "video/quicktime"}
+DEFAULT_QUALITY = 80
 
 
 class VideoParams(Params):
     """The fields of every task that returns a video."""
 
-    codec: Annotated[Literal["h264", "hevc"] | None, Keyword] = Field(
-        None, description="By default, h264 for 8 bits and hevc for more."
+    codec: Annotated[VideoCodec | None, Keyword] = Field(
+        None, description="By default, prores for ProRes, and otherwise h264 for 8 bits and hevc for more."
     )
-    quality: int = Field(80, ge=1, le=100, description="80 is CRF 18; each 5 more take 2 off the CRF.")
+    quality: int | None = Field(
+        None,
+        ge=1,
+        le=100,
+        description="80 is CRF 18; each 5 more take 2 off the CRF. By default, the size stays near the input's.",
+    )
     keep_location: KeepLocation = False
+    start_s: float = Field(0, ge=0, le=1e7, description="Seconds from the first frame at which to start.")
+    end_s: float | None = Field(
+        None, gt=0, le=1e7, description="Seconds from the first frame at which to end."
+    )
+    max_side: int | None = Field(
+        None, ge=16, le=100_000, description="The result's longer side at most, in pixels."
+    )
+    format: Annotated[VideoFormat | None, Keyword] = Field(
+        None, description="The result's container. By default, mov for ProRes and otherwise mp4."
+    )
+
+    @field_validator("format")
+    @classmethod
+    def _holds_codec(cls, format: VideoFormat | None, info: ValidationInfo) -> VideoFormat | None:
+        if format == "mp4" and info.data.get("codec") == "prores":
+            raise ValueError("MP4 cannot hold ProRes. Choose mov, or another codec")
+        return format
+
+    @field_validator("end_s")
+    @classmethod
+    def _ends_after_start(cls, end_s: float | None, info: ValidationInfo) -> float | None:
+        if end_s is not None and end_s <= info.data.get("start_s", 0):
+            raise ValueError("this must be later than start_s")
+        return end_s
 
     @property
     def crf(self) -> float:
-        return 18 + (80 - self.quality) * 0.4
+        return 18 + (DEFAULT_QUALITY - (self.quality or DEFAULT_QUALITY)) * 0.4
+
+    def result_format(self, input_is_prores: bool) -> VideoFormat:
+        """An `output_url` that ends in .mp4 or .mov stands for `format`."""
+        url = (self.output_url or "").strip().lower()
+        named = next((format for format in VIDEO_MEDIA_TYPES if url.endswith(f".{format}")), None)
+        is_prores = self.codec == "prores" if self.codec else input_is_prores
+        return self.format or named or ("mov" if is_prores else "mp4")

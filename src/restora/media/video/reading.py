@@ -34,6 +34,14 @@ class VideoHeader:
     height: int
     frames: int  # Perhaps an estimate.
     seconds: float
+    codec: str
+
+    def frames_between(self, start_s: float, end_s: float | None) -> int:
+        """About how many frames a trim keeps."""
+        if not self.seconds:
+            return self.frames
+        kept_s = min(end_s or self.seconds, self.seconds) - start_s
+        return max(round(self.frames * kept_s / self.seconds), 1)
 
 
 @contextmanager
@@ -65,7 +73,9 @@ def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
     stream = picture_stream(container, field)
     seconds = _seconds(container, stream)
     frames = stream.frames or round(seconds * float(stream.guessed_rate or 30))
-    header = VideoHeader(stream.width, stream.height, frames, seconds)
+    header = VideoHeader(
+        stream.width, stream.height, frames, seconds, stream.codec_context.codec.canonical_name
+    )
     limits.enforce("max_video_pixels", header.width * header.height, field, "the pixel count of a frame")
     limits.enforce("max_video_frames", header.frames, field, "the number of frames")
     limits.enforce("max_video_s", header.seconds, field, "the duration in seconds")
