@@ -11,6 +11,7 @@ class Limits(BaseModel):
     # These defaults are round numbers that were set by hand. Operators change them with RESTORA_NAME.
     max_upload_bytes: PositiveInt = 50_000_000_000
     max_pixels: PositiveInt = 210_000_000
+    max_decoded_bytes: PositiveInt = 1_700_000_000  # Enough for `max_pixels` of 16-bit RGBA.
     max_blur_px: PositiveInt = 300
     max_kernel_side: PositiveInt = 1024
     max_stack_frames: int = Field(200, ge=2, le=30_000)

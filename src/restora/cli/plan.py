@@ -17,12 +17,14 @@ FORMATS: dict[str, ImageFormat] = {
     ".webp": "webp",
     ".tif": "tiff",
     ".tiff": "tiff",
+    ".avif": "avif",
 }
 EXTENSION_OF = {
     "jpeg": ".jpg",
     "png": ".png",
     "webp": ".webp",
     "tiff": ".tif",
+    "avif": ".avif",
     "mp4": ".mp4",
     "json": ".json",
 }
@@ -156,6 +158,8 @@ def _extension(task: Task, source: Path, format: str | None) -> str | None:
     if task.returns != "image":
         return ".mp4" if task.returns == "video" else ".json"
     own = FORMATS.get(source.suffix.lower())
+    if own == "avif" and not format:  # AVIF is written only on request.
+        return None
     return source.suffix if own and format in (None, own) else EXTENSION_OF.get(format or "")
 
 

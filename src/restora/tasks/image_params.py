@@ -17,7 +17,18 @@ class ImageParams(Params):
     """The fields of every task that returns an image."""
 
     format: Annotated[ImageFormat | None, BeforeValidator(format_word)] = Field(
-        None, description="The result's: png, jpeg, webp or tiff. By default, that of the input."
+        None, description="The result's: png, jpeg, webp, tiff or avif. By default, that of the input."
     )
-    quality: int | None = Field(None, ge=1, le=100, description="For JPEG and WebP results. By default, 95.")
+    quality: int | None = Field(
+        None,
+        ge=1,
+        le=100,
+        description="For JPEG and WebP results, by default 95, and for AVIF, by default 85.",
+    )
+    max_side: int | None = Field(
+        None,
+        ge=16,
+        le=1_000_000,
+        description="The result's longer side at most. The work is done at that size.",
+    )
     keep_location: KeepLocation = False

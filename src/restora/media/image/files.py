@@ -7,12 +7,13 @@ import numpy as np
 import pyvips
 
 from restora.errors import InputError
-from restora.formats import ImageFormat
+from restora.formats import ImageFormat, fitted_size
 from restora.limits import Limits
 from restora.media.image.exif import exif_for_result
 from restora.media.image.extras import dropped_content_notes
 from restora.media.image.heic import read_heic
 from restora.media.image.picture import Picture
+from restora.media.image.resizing import resize, resize_array
 from restora.media.orientation import heif_orientation
 
 # The only decoders that may run, each with the default format of its results.
@@ -52,7 +53,9 @@ def image_size(path: Path | Picture, field: str, limits: Limits, page: int | Non
     return (image.height, image.width) if sideways else (image.width, image.height)
 
 
-def read_image(path: Path | Picture, field: str, limits: Limits, page: int | None = None) -> Picture:
+def read_image(
+    path: Path | Picture, field: str, limits: Limits, page: int | None = None, max_side: int | None = None
+) -> Picture:
     """Decode a file. A picture that is in memory already is returned as it is."""
     if isinstance(path, Picture):
         return path
@@ -67,6 +70,7 @@ def read_image(path: Path | Picture, field: str, limits: Limits, page: int | Non
     try:
         if _tag(source, "heif-compression") not in (None, "av1"):
             pixels = read_heic(path, field, notes)
+            pixels = resize_array(pixels, *fitted_size(pixels.shape[1], pixels.shape[0], max_side))
         else:
             image = source
             if image.interpretation not in ("srgb", "rgb16", "b-w", "grey16"):
@@ -78,6 +82,7 @@ def read_image(path: Path | Picture, field: str, limits: Limits, page: int | Non
                     image = mixed.cast(image.format).copy(interpretation=space)
                 else:
                     image, profile = image.colourspace("srgb"), None
+            image = resize(image, *fitted_size(image.width, image.height, max_side), image.bands in (2, 4))
             # Rotating reads out of order, so the image is first decoded into memory.
             if orientation not in (None, 1):
                 image = image.copy_memory().autorot()
@@ -138,6 +143,7 @@ def write_image(
         "jpeg": {"Q": quality or DEFAULT_QUALITY},
         "webp": {"Q": quality or DEFAULT_QUALITY, "lossless": picture.lossless and quality is None},
         "png": {"compression": 3, "filter": "paeth"},
+        "avif": {"Q": quality or 85, "compression": "av1", "effort": 1},
         "tiff": {"compression": "deflate"},
     }
     keep = "icc|exif" if exif else "icc"
@@ -160,6 +166,8 @@ def _open(path: Path, field: str, limits: Limits, page: int | None = None) -> An
             field, f"its samples are of type {image.format}. Send 8 or 16 unsigned bits a sample."
         )
     _check_pixel_count(image.width, image.height, field, limits)
+    size = image.width * image.height * image.bands * (1 if image.format == "uchar" else 2)
+    limits.enforce("max_decoded_bytes", size, field, "the decoded size in bytes")
     return image
 
 

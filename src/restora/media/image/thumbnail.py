@@ -1,18 +1,20 @@
 """Small square copies of pictures, which are the input to recognition."""
 
-from collections.abc import Sequence
-from pathlib import PureWindowsPath
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from PIL import Image
 
 from restora.errors import InputError
 from restora.limits import Limits
-from restora.media.image.files import read_image
+from restora.media.image.files import image_size, read_image
 from restora.media.image.picture import Picture
 from restora.media.upload import Upload
 
 GALLERY_SIDE = 96
+OVERSAMPLING = 8  # A copy this many times as large as a thumbnail gives nearly the same one as the original.
 
 Square = tuple[float, float, float]  # The x and y of its centre, and its side, in the picture's pixels.
 
@@ -39,13 +41,28 @@ def thumbnail(picture: Picture, side: int, square: Square | None = None) -> np.n
     return np.dstack(planes * (3 // channels)).round().astype(np.uint8)
 
 
-def gallery_of(uploads: Sequence[Upload], limits: Limits) -> tuple[list[str], np.ndarray]:
-    """The references' labels and thumbnails."""
+def read_thumbnail(path: Path, field: str, limits: Limits, side: int) -> np.ndarray:
+    """The `thumbnail` of a file's largest square. A large picture is reduced while it is decoded."""
+    short, long = sorted(image_size(path, field, limits))
+    max_side = long * side * OVERSAMPLING // short
+    return thumbnail(read_image(path, field, limits, max_side=max_side), side)
+
+
+def gallery_of(
+    uploads: Sequence[Upload],
+    limits: Limits,
+    turn: Callable[[Path, str], AbstractContextManager[object]] = lambda path, field: nullcontext(),
+) -> tuple[list[str], np.ndarray]:
+    """The references' labels and thumbnails. Each file is decoded inside its `turn`."""
     # A Windows path splits at both kinds of slash.
     labels = [PureWindowsPath(upload.name).stem for upload in uploads]
     if "" in labels:
         raise InputError(
             f"images[{labels.index('')}]", "it has no file name, and that is its label. Give it one."
         )
-    pictures = (read_image(x.path, f'images[{index}] "{x.name}"', limits) for index, x in enumerate(uploads))
-    return labels, np.array([thumbnail(picture, GALLERY_SIDE) for picture in pictures])
+    thumbnails = []
+    for index, upload in enumerate(uploads):
+        field = f'images[{index}] "{upload.name}"'
+        with turn(upload.path, field):
+            thumbnails.append(read_thumbnail(upload.path, field, limits, GALLERY_SIDE))
+    return labels, np.array(thumbnails)
