@@ -10,7 +10,7 @@ from restora.cli.options import DataDir
 from restora.cli.task_commands import add_task_command
 from restora.cli.train_commands import train
 from restora.errors import SetupError, UnavailableError, needing_extra
-from restora.logs import set_up_logs
+from restora.logs import printable, set_up_logs
 from restora.model_store import ModelStore
 from restora.tasks.registry import TASKS, companion_models
 
@@ -81,7 +81,7 @@ def models(
     store = ModelStore(model_dir)
     for entry in store.entries_with(companion_models()):
         store.for_companion(entry.name).read(entry)
-        print(f"{entry.name}  version {entry.version}  {entry.parameters:,} parameters  digest ok")
+        print(printable(f"{entry.name}  version {entry.version}  {entry.parameters:,} parameters  digest ok"))
 
 
 def main() -> None:
@@ -93,7 +93,7 @@ def main() -> None:
     try:
         cli()
     except (SetupError, UnavailableError) as error:
-        print(f"restora: {error}", file=sys.stderr)
+        print("restora:", *map(printable, str(error).split("\n")), file=sys.stderr)
         sys.exit(SETUP_EXIT if isinstance(error, SetupError) else UNAVAILABLE_EXIT)
 
 

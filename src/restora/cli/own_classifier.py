@@ -11,6 +11,7 @@ import typer
 
 from restora.compute.models import pick_device
 from restora.errors import InputError, SetupError
+from restora.logs import printable
 from restora.media.image.files import read_image
 from restora.media.image.thumbnail import thumbnail
 from restora.model_store import ModelStore
@@ -72,7 +73,9 @@ def train_classifier(settings: Settings, folder: Path, name: str, minutes: float
         publish_if_better(
             network, store, name, "classify", recipe, data, held_out.loss, force=True, versioned=True
         )
-    print(f"Saved in {settings.storage_url or store.folder}. Post to /v1/classify with model={name}.")
+    print(
+        printable(f"Saved in {settings.storage_url or store.folder}. Post to /v1/classify with model={name}.")
+    )
 
 
 def _held_out(examples: Examples) -> np.ndarray:

@@ -32,6 +32,7 @@ class Idempotency(BaseModel):
 
     key: str
     content: str
+    fields: list[str] | None = None  # The names of the text fields that were sent.
 
 
 class Delivery(BaseModel):
@@ -48,6 +49,8 @@ class JobRecord(BaseModel):
     task: str
     owner: str
     params: dict[str, Any]
+    # Params that the caller did not send, such as a format from Accept. A rerun does not inherit them.
+    implied_fields: list[str] = []
     inputs: dict[str, list[str]]  # Storage keys or objects' URLs, by field.
     input_names: dict[str, str] = {}  # The caller's name for each file, by storage key.
     input_etags: dict[str, str] = {}  # The ETag of each input that is read from a caller's bucket, by URL.

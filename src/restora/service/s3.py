@@ -1,15 +1,19 @@
 """Objects in S3-compatible storage. boto3's errors are translated into Restora's."""
 
 import io
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
+from urllib.parse import urlsplit
 
 from restora.errors import ExistsError, GoneError, RefusedError, StorageError
+from restora.heartbeat import heartbeat, waiting_for_storage
 from restora.service.settings import Settings
 
 PART_BYTES, MAX_PARTS, MAX_CONCURRENT_PARTS = 16 << 20, 10_000, 4
@@ -64,6 +68,7 @@ class Object:
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         stop = self.size if stop is None else stop
         for at in range(start, stop, READ_BYTES):
+            heartbeat()
             yield self.s3.read(self.address, at, min(at + READ_BYTES, stop))
 
 
@@ -77,7 +82,7 @@ class S3:
 
     def find(self, address: Address) -> Object | None:
         """The object, or None if it does not exist or no longer has the address's `etag`."""
-        with suppress(GoneError), _translate_errors(address):
+        with suppress(GoneError), translate_errors(address):
             head = self.client.head_object(**address.conditional_args)
             writer = {name.lower(): text for name, text in head["Metadata"].items()}.get(WRITER_METADATA_KEY)
             return Object(self, replace(address, etag=head["ETag"]), head["ContentLength"], writer)
@@ -90,7 +95,7 @@ class S3:
 
     def read(self, address: Address, start: int, stop: int) -> bytes:
         def attempt() -> bytes:
-            with _translate_errors(address):
+            with translate_errors(address):
                 answer = self.client.get_object(**address.conditional_args, Range=f"bytes={start}-{stop - 1}")
                 return bytes(answer["Body"].read())
 
@@ -104,19 +109,18 @@ class S3:
         path: Path,
         address: Address,
         overwrite: bool = True,
-        heartbeat: Callable[[], None] = lambda: None,
+        check: Callable[[], None] = heartbeat,
         **extra: Any,
     ) -> str:
-        """Upload a file, and return its ETag. `heartbeat` is called between parts, and may raise."""
-        size, condition = path.stat().st_size, {} if overwrite else {"IfNoneMatch": "*"}
-        with _translate_errors(address, precondition=ExistsError(str(address))):
+        """Upload a file, and return its ETag. `check` is called between parts, and may raise."""
+        size = path.stat().st_size
+        with translate_errors(address, precondition=ExistsError(str(address))):
             if size <= PART_BYTES:
-                heartbeat()
-                return str(
-                    self.client.put_object(
-                        **address.request_args, Body=path.read_bytes(), **condition, **extra
-                    )["ETag"]
+                check()
+                write = partial(
+                    self.client.put_object, **address.request_args, Body=path.read_bytes(), **extra
                 )
+                return self._commit(write, address, overwrite)
             # boto3's own transfers cannot be made conditional.
             upload = address.request_args | {
                 "UploadId": self.client.create_multipart_upload(**address.request_args, **extra)["UploadId"]
@@ -124,7 +128,7 @@ class S3:
             step = max(PART_BYTES, -(-size // MAX_PARTS))
 
             def send(start: int) -> dict[str, Any]:
-                heartbeat()
+                check()
                 with path.open("rb") as file:
                     file.seek(start)
                     number = {"PartNumber": start // step + 1}
@@ -135,47 +139,79 @@ class S3:
             try:
                 with ThreadPoolExecutor(MAX_CONCURRENT_PARTS) as pool:
                     parts = {"Parts": list(pool.map(send, range(0, size, step)))}
-                heartbeat()
-                return str(
-                    self.client.complete_multipart_upload(**upload, MultipartUpload=parts, **condition)[
-                        "ETag"
-                    ]
-                )
+                check()
+                write = partial(self.client.complete_multipart_upload, **upload, MultipartUpload=parts)
+                return self._commit(write, address, overwrite)
             except BaseException:
                 with suppress(Exception):
                     self.client.abort_multipart_upload(**upload)
                 raise
 
+    def _commit(self, write: Callable[..., Any], address: Address, overwrite: bool) -> str:
+        """Send the request that makes an object appear, and return its ETag."""
+        from botocore.exceptions import ClientError
+
+        if not overwrite:
+            try:
+                return str(write(IfNoneMatch="*")["ETag"])
+            except ClientError as error:
+                if error.response["ResponseMetadata"]["HTTPStatusCode"] != HTTPStatus.NOT_IMPLEMENTED:
+                    raise
+            # The server has no conditional writes, so looking first is the best that can be done.
+            if self.find(address):
+                raise ExistsError(str(address))
+        return str(write()["ETag"])
+
     def check_access(self, folder: Address) -> None:
-        with _translate_errors(folder):
+        with translate_errors(folder):
             self.client.list_objects_v2(Bucket=folder.bucket, Prefix=folder.key, MaxKeys=1)
 
     def copy(self, source: Address, target: Address) -> None:
-        with _translate_errors(source):
+        with translate_errors(source):
             self.client.copy(source.request_args, **target.request_args)
 
     def remove(self, folder: Address) -> None:
-        with _translate_errors(folder):
-            pages = self.client.get_paginator("list_objects_v2").paginate(
-                Bucket=folder.bucket, Prefix=f"{folder.key}/"
-            )
-            for key in [found["Key"] for page in pages for found in page.get("Contents", [])]:
+        """Delete every object in a folder. One that is refused does not keep the others."""
+        refused = None
+        for key in [found["Key"] for page in self._pages(folder) for found in page.get("Contents", [])]:
+            try:
                 self.delete(Address(folder.bucket, key))
+            except RefusedError as error:
+                refused = error
+        if refused:
+            raise refused
+
+    def names_in(self, folder: Address) -> Iterator[str]:
+        """The names of the objects and folders that lie directly in a folder."""
+        for page in self._pages(folder, Delimiter="/"):
+            for found in (*page.get("Contents", []), *page.get("CommonPrefixes", [])):
+                yield (found.get("Key") or found["Prefix"]).rstrip("/").rpartition("/")[2]
+
+    def _pages(self, folder: Address, **options: str) -> Iterator[dict[str, Any]]:
+        with translate_errors(folder):
+            paginator = self.client.get_paginator("list_objects_v2")
+            yield from paginator.paginate(Bucket=folder.bucket, Prefix=f"{folder.key}/", **options)
 
     def delete(self, address: Address) -> None:
-        with _translate_errors(address):
+        with translate_errors(address):
             self.client.delete_object(**address.request_args)
 
     def link(self, address: Address, seconds: int, media_type: str) -> str:
-        with _translate_errors(address):
+        with translate_errors(address):
             wanted = address.request_args | {"ResponseContentType": media_type}
             return str(self._signer.generate_presigned_url("get_object", wanted, seconds))
 
     @cached_property
     def _signer(self) -> Any:
-        return self._client(self.settings.s3_public_endpoint or self.settings.s3_endpoint)
+        endpoint = self.settings.s3_public_endpoint or self.settings.s3_endpoint
+        signer = self._client(endpoint)
+        # Unless it is asked for virtual hosts, botocore signs links for s3.amazonaws.com, which does not serve
+        # the regions that opened after March 2019. Other servers need the bucket in the path.
+        if not endpoint and urlsplit(signer.meta.endpoint_url).netloc.endswith(".amazonaws.com"):
+            return self._client(None, {"addressing_style": "virtual"})
+        return signer
 
-    def _client(self, endpoint: str | None) -> Any:
+    def _client(self, endpoint: str | None, options: dict[str, str] | None = None) -> Any:
         import boto3  # boto3 is slow to import, and a service with folder storage never needs it.
         from botocore.config import Config
 
@@ -183,11 +219,13 @@ class S3:
         return boto3.Session().client(
             "s3",
             endpoint_url=endpoint,
-            region_name=self.settings.s3_region,
+            # botocore reads only AWS_DEFAULT_REGION, but AWS's other tools prefer AWS_REGION.
+            region_name=self.settings.s3_region or os.environ.get("AWS_REGION") or None,
             aws_access_key_id=self.settings.s3_access_key_id,
             aws_secret_access_key=secret and secret.get_secret_value(),
             config=Config(
                 signature_version="s3v4",
+                s3=options,
                 connect_timeout=5,
                 read_timeout=30,
                 retries={"mode": "standard", "total_max_attempts": 3},
@@ -222,18 +260,20 @@ class _RangeReader(io.RawIOBase):
 
 
 @contextmanager
-def _translate_errors(address: Address, precondition: Exception | None = None) -> Iterator[None]:
+def translate_errors(address: Address, precondition: Exception | None = None) -> Iterator[None]:
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
     try:
-        yield
+        with waiting_for_storage():  # boto3's own timeouts end the wait.
+            yield
     except ClientError as error:
         status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]
         if status == 412 and precondition:
             raise precondition from error
         if status in (404, 412) and not precondition:
             raise GoneError(f"{address} has been removed or changed.") from error
-        if status in (408, 409, 429) or status >= 500 or status == 200 or code == "RequestTimeout":
+        passing = status in (200, 408, 409, 429) or status >= 500 or code == "RequestTimeout"
+        if passing and status != HTTPStatus.NOT_IMPLEMENTED:
             raise StorageError from error
         raise RefusedError(str(address), code) from error
     except (NoCredentialsError, ParamValidationError) as error:

@@ -8,6 +8,7 @@ from pydantic import (
     Field,
     IPvAnyNetwork,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -35,6 +36,12 @@ class Settings(BaseSettings, Limits):
     requests_a_minute: PositiveInt = 6000
     max_queued_jobs: PositiveInt = 100_000
     max_waiting_clients: PositiveInt = 500
+    max_open_uploads: PositiveInt = 500
+    max_kept_uploads: PositiveInt = 1000
+    max_kept_upload_bytes: PositiveInt = 200_000_000_000
+    upload_retention_s: PositiveInt = 86_400
+    cors_origins: Annotated[list[str], NoDecode] = []
+    stall_s: PositiveFloat = 30
     min_free_bytes: NonNegativeInt = 1_000_000_000
     upload_stall_s: PositiveInt = 60
     retention_s: PositiveInt = 7 * 86_400
@@ -60,7 +67,13 @@ class Settings(BaseSettings, Limits):
     threads: PositiveInt | None = None
 
     @field_validator(
-        "api_keys", "key_owners", "webhook_networks", "input_prefixes", "output_prefixes", mode="before"
+        "api_keys",
+        "key_owners",
+        "cors_origins",
+        "webhook_networks",
+        "input_prefixes",
+        "output_prefixes",
+        mode="before",
     )
     @classmethod
     def _split(cls, keys: Any) -> Any:

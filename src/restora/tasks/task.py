@@ -15,6 +15,7 @@ from restora.tasks.image_params import format_word
 from restora.tasks.output import Output
 from restora.tasks.page import Page
 from restora.tasks.params import FromJson, FromJsonAsTyped, Params
+from restora.tasks.video_params import VideoFormat, VideoParams
 from restora.validation import input_error
 
 KNOWN_EXTENSIONS = (
@@ -100,18 +101,19 @@ class Task:
     def file(self, name: str) -> FileField:
         return next(file for file in self.files if file.name == name)
 
-    def format_for(self, path: str, field: str, asked: str | None) -> ImageFormat | None:
-        """The image format that a result's extension implies, if any. A misleading extension is refused."""
+    def format_for(self, path: str, field: str, asked: str | None) -> str | None:
+        """The image format or video container that a result's extension implies. A misleading one is refused."""
         extension = format_word(PurePosixPath(path).suffix[1:])
-        fitting = {"image": (asked,) if asked else get_args(ImageFormat), "video": ("mp4",)}.get(
-            self.returns, ("json",)
-        )
+        formats = {"image": get_args(ImageFormat), "video": get_args(VideoFormat)}.get(self.returns)
+        fitting = (asked,) if asked else formats or ("json",)
+        if self.returns == "video" and not asked and field != "output_url":
+            fitting = ("mp4",)
         if extension in KNOWN_EXTENSIONS and extension not in fitting:
             raise InputError(
                 field,
                 f"the result is {' or '.join(fitting)}, so its name cannot end in {PurePosixPath(path).suffix}.",
             )
-        return extension if self.returns == "image" and extension in KNOWN_EXTENSIONS else None
+        return extension if formats and extension in KNOWN_EXTENSIONS else None
 
     def parse_local(self, values: Mapping[str, Any], files: Collection[str]) -> Params:
         """Like `parse`, for a run with no service, where a gallery is a folder's path instead of a name."""
@@ -139,7 +141,10 @@ class Task:
                 params.output_url.strip(), "output_url", getattr(params, "format", None)
             )
         ):
-            params = params.model_copy(update={"format": format})
+            if not isinstance(params, VideoParams):  # Those read the container from `output_url` themselves.
+                params = params.model_copy(update={"format": format})
+            elif (params.codec, format) == ("prores", "mp4"):
+                raise InputError("output_url", "MP4 cannot hold ProRes. End the name in .mov.")
         given = [name for name in self.one_of if name in files or getattr(params, name, None) is not None]
         if len(given) > 1:
             raise ConflictingFieldsError(given)
