@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from restora.compute.tiling import strips
+from restora.heartbeat import heartbeat
 
 SSIM_WINDOW = 11
 STRIP_ROWS = 256
@@ -37,6 +38,7 @@ def ssim(image: np.ndarray, truth: np.ndarray) -> float:
 
 def _strips(image: np.ndarray, truth: np.ndarray, overlap: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for rows in strips(len(image), STRIP_ROWS, overlap):
+        heartbeat()
         yield _unit_rgb(image[rows]), _unit_rgb(truth[rows])
 
 

@@ -11,6 +11,8 @@ from typing import TypeVar
 import cv2
 import torch
 
+from restora.heartbeat import heartbeat
+
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
@@ -31,16 +33,22 @@ def parallel_map(
 
     This uses cores better than splitting each operation does. The pieces are drawn on the caller's thread.
     """
-    threads, function = torch.get_num_threads(), torch.inference_mode()(function)
+
+    @torch.inference_mode()
+    def work(piece: Piece) -> Result:
+        heartbeat()
+        return function(piece)
+
+    threads = torch.get_num_threads()
     pool_size = min(threads, max_parallel, len(pieces) if isinstance(pieces, Sized) else max_parallel)
     if pool_size < 2 or not allowed:
-        yield from map(function, pieces)
+        yield from map(work, pieces)
         return
     pool = ThreadPoolExecutor(pool_size, initializer=_use_threads, initargs=(threads // pool_size,))
     pending: deque[Future[Result]] = deque()
     try:
         for piece in pieces:
-            pending.append(pool.submit(copy_context().run, function, piece))
+            pending.append(pool.submit(copy_context().run, work, piece))
             if len(pending) > pool_size:
                 yield pending.popleft().result()
         while pending:

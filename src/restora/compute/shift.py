@@ -6,6 +6,8 @@ from itertools import product
 import cv2
 import numpy as np
 
+from restora.heartbeat import heartbeat
+
 MAX_SHIFT_PX = 128
 # The largest shift as a share of the shorter side, so that most of the picture is always compared.
 MAX_SHIFT_SHARE = 1 / 8
@@ -45,6 +47,7 @@ def best_shift(image: np.ndarray, truth: np.ndarray) -> Shift:
     best = min((0.0, 0.0), (x, y), key=error)
     best_error, step = error(best), 2.0 ** math.ceil(math.log2(reduction / 2))
     while step >= 1 / 32:
+        heartbeat()
         moves = ((best[0] + right, best[1] + down) for right, down in product((-step, 0, step), repeat=2))
         cost, move = min((error(move), move) for move in moves if max(map(abs, move)) <= max_shift)
         if cost < best_error * (1 - 1e-4) - 1e-6:  # Rounding alone must not move a blank picture.

@@ -1,10 +1,12 @@
 """The checks that need only a file's header, so that a wrong request is refused at once."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from restora.errors import InputError
+from restora.formats import fitted_size
 from restora.limits import Limits
 from restora.media.gyro.log import read_frame_times, read_gyro
 from restora.media.gyro.table import check_rows
@@ -17,6 +19,7 @@ from restora.tasks.cost import Extent
 from restora.tasks.image_params import ImageParams
 from restora.tasks.params import Params
 from restora.tasks.task import FileField, FileKind, Task
+from restora.tasks.video_params import VideoParams
 
 SIZE_OF: dict[FileKind, Callable[[Path, str, Limits], tuple[int, int]]] = {
     "image": image_size,
@@ -28,7 +31,8 @@ LOGS: dict[FileKind, Callable[[Path, str, Limits], object]] = {"gyro": read_gyro
 SMALL_LOG_BYTES = 2_000_000
 
 
-class Estimate(float):
+@dataclass(frozen=True)
+class Estimate:
     """How large a job is."""
 
     megapixels: float  # Over all frames.
@@ -40,36 +44,42 @@ def check_headers(
     task: Task, params: Params, files: Mapping[str, Sequence[Upload]], limits: Limits
 ) -> Estimate:
     """Check the inputs, and estimate the job's work."""
-    first, *others = (field for field in task.files if field.name in files)
-    width, height, frames = _size(first, files[first.name], limits)
-    for field in others:
+    fields = [field for field in task.files if field.name in files]
+    extent = _extent(fields[0], files[fields[0].name], params, limits)
+    width, height = extent.width, extent.height
+    for field in fields[1:]:
         if field.kind in LOGS:
             path = files[field.name][0].path
             check = LOGS[field.kind] if path.stat().st_size <= SMALL_LOG_BYTES else check_rows
             check(path, field.name, limits)
             continue
-        size = _size(field, files[field.name], limits)
-        if field.same_size and size[:2] != (width, height):
+        other = _extent(field, files[field.name], None, limits)
+        if field.same_size and (other.width, other.height) != (width, height):
             raise InputError(
                 field.name,
-                f"it is {size[0]} wide and {size[1]} high, but the upright input is {width} wide and "
+                f"it is {other.width} wide and {other.height} high, but the upright input is {width} wide and "
                 f"{height} high. Send one of the same size.",
             )
     params.check(width, height, limits)
     if isinstance(params, ImageParams) and params.format:
-        check_fits(params.format, width, height)
-    extent = Extent(width, height, frames)
-    estimate = Estimate(extent.megapixels)
-    estimate.megapixels, estimate.work_s = extent.megapixels, task.cost.work_s(params, files, extent)
-    estimate.size = "quick" if estimate.work_s <= task.cost.quick_s else "long"
-    return estimate
+        check_fits(params.format, *fitted_size(width, height, params.max_side))
+    # A video is read in place, and only as far as it is needed. Any other file is read whole.
+    whole = [upload for field in fields if field.kind != "video" for upload in files[field.name]]
+    input_bytes = sum(upload.path.stat().st_size for upload in whole if upload.decoded is None)
+    work_s = task.cost.work_s(params, files, extent, input_bytes)
+    is_quick = extent.stated and work_s <= task.cost.quick_s
+    return Estimate(extent.megapixels, work_s, "quick" if is_quick else "long")
 
 
-def _size(field: FileField, uploads: Sequence[Upload], limits: Limits) -> tuple[int, int, int]:
-    """Width, height and frames."""
+def _extent(field: FileField, uploads: Sequence[Upload], params: Params | None, limits: Limits) -> Extent:
     if field.kind == "stack":
-        return stack_size(uploads, field.name, limits)
-    if field.kind == "video":
-        header = video_header(uploads[0].source, field.name, limits)
-        return header.width, header.height, header.frames
-    return (*SIZE_OF[field.kind](uploads[0].content, field.name, limits), 1)
+        return Extent(*stack_size(uploads, field.name, limits))
+    if field.kind != "video":
+        return Extent(*SIZE_OF[field.kind](uploads[0].content, field.name, limits))
+    header = video_header(uploads[0].source, field.name, limits)
+    frames, stated = header.frames, bool(header.seconds)
+    if isinstance(params, VideoParams):
+        if stated and params.start_s >= header.seconds > 0:
+            raise InputError("start_s", f"the video lasts only {header.seconds:.2f} s.")
+        frames = header.frames_between(params.start_s, params.end_s)
+    return Extent(header.width, header.height, frames, stated)

@@ -21,7 +21,6 @@ from restora.validation import input_error
 KNOWN_EXTENSIONS = (
     *get_args(ImageFormat),
     "heic",
-    "avif",
     "gif",
     "bmp",
     "mp4",

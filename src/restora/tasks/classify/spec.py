@@ -6,6 +6,7 @@ from pydantic import Field
 
 from restora.errors import InputError
 from restora.limits import Limits
+from restora.tasks.cost import Cost
 from restora.tasks.output import Output
 from restora.tasks.page import Headline, Page, Sample
 from restora.tasks.params import NAME, FromJson, Number, Params
@@ -64,6 +65,7 @@ CLASSIFY = Task(
     params=ClassifyParams,
     step="restora.tasks.classify.step:Classify",
     one_of=("model", "gallery"),
+    cost=Cost(megapixel_s=0.01),
     returns="application",
     model_names=("digits", "objects"),
     model_field="model",

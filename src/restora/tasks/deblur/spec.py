@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
-from restora.tasks.cost import Cost
+from restora.tasks.deblur.cost import DeblurCost, check_not_too_thin
 from restora.tasks.gyro import GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
+from restora.tasks.mask import MASK
 from restora.tasks.output import Output, RestoredOutput
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Headline, Page, Sample
 from restora.tasks.params import FromJson, Keyword, Number, Strict, known_keys
@@ -74,17 +75,16 @@ class DeblurParams(GyroParams, ImageParams):
         None,
         ge=1,
         le=3,
-        description="The given motion acts on value^gamma. By default 2.2.",
+        description="The given motion acts on value^gamma. By default, as the file says, or 2.2.",
     )
     refine: bool = Field(
         True, description="Whether to correct the given motion, or drop it, where the photo contradicts it."
     )
 
     def check(self, width: int, height: int, limits: Limits) -> None:
-        if self.motion:
-            limits.enforce(
-                "max_blur_px", self.motion.longest_px(width, height), "motion", "the longest blur in pixels"
-            )
+        blur_px = self.motion.longest_px(width, height) if self.motion else limits.max_blur_px
+        limits.enforce("max_blur_px", blur_px, "motion", "the longest blur in pixels")
+        check_not_too_thin(width, height, blur_px)
 
 
 class MotionUsed(Output):
@@ -133,6 +133,7 @@ DEBLUR = Task(
         ),
         FileField("kernel", "kernel", "The blur as a grey image, with its origin at pixel (w // 2, h // 2)."),
         GYRO,
+        MASK,
         REFERENCE,
     ),
     params=DeblurParams,
@@ -140,8 +141,7 @@ DEBLUR = Task(
     model_names=("deblur",),
     companion_models=("deblur-blind",),
     one_of=("motion", "motion_field", "kernel", "gyro"),
-    quick_megapixels=26,
-    cost=Cost(megapixel_s=1.4, quick_s=40),
+    cost=DeblurCost(megapixel_s=1.0, frame_s=0.03, quick_s=45),
     example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
     output=DeblurOutput,
     participle="deblurred",

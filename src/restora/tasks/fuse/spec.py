@@ -40,7 +40,6 @@ FUSE = Task(
     params=FuseParams,
     step="restora.tasks.fuse.step:Fuse",
     model_names=("fuse",),
-    quick_megapixels=40,
     cost=Cost(megapixel_s=0.08, frame_s=0.05),
     output=FuseOutput,
     participle="fused",

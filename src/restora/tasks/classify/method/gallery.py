@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.heartbeat import heartbeat
 from restora.tasks.classify.method.centre import find_centre
 from restora.tasks.classify.method.polar import harmonics, ring_grid, spin_factors
 
@@ -46,6 +47,7 @@ class GalleryIndex:
         self.centres = grid[grid.norm(dim=1) <= OFFSET]
         parts = []
         for batch in references.split(32):
+            heartbeat()
             centres = self.centres.expand(len(batch), -1, -1)
             parts.append(
                 _descriptors(_planes(batch), centres, torch.ones_like(centres[..., 0])).flatten(1, 2)

@@ -7,6 +7,8 @@ from itertools import count
 import torch
 from torch import Tensor
 
+from restora.heartbeat import heartbeat
+
 # A linear map of images, (B, C, H, W), that hold the given slice of the channels.
 ChannelMap = Callable[[Tensor, slice], Tensor]
 
@@ -43,6 +45,7 @@ def solve_system(system: System, rhs: Tensor, parts: Sequence[tuple[slice, Effor
     solution, image = torch.zeros_like(rhs), torch.zeros_like(rhs)
     solver = _ConjugateGradients(system, rhs, solution, image)
     for done in count(1):
+        heartbeat()
         solver.update_solution()
         if not (parts := [(part, effort) for part, effort in parts if done < effort.most]):
             break

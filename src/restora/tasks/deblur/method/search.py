@@ -5,6 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+from restora.heartbeat import heartbeat
+
 MIN_ROUNDS, MAX_ROUNDS = 3, 6
 MIN_IMPROVEMENT = 1.0  # The search ends when a round expects to lower the cost by less than this.
 FIRST_STEP = 0.25  # Between the stencil's points.
@@ -22,6 +24,7 @@ def minimise(costs: Callable[[np.ndarray], np.ndarray], starts: np.ndarray, boun
     best = centre = starts[costs(starts).argmin()]
     stencil, axes, least = _stencil(len(centre)), FIRST_STEP * np.eye(len(centre)), np.inf
     for done in range(1, MAX_ROUNDS + 1):
+        heartbeat()
         points = centre + stencil @ axes
         values = costs(points)
         if values.min() < least:

@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from restora.compute.constants import constant
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import batches
+from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.fourier import power_of, roughness
 from restora.tasks.deblur.method.kernels import drawing_size, rasterise
 from restora.tasks.deblur.method.motion import Motion, RigidMotion, grids, stacked_paths
@@ -71,6 +72,7 @@ class PatchSpectra:
             offsets, weights = (constant(x, device) for x in stacked_paths(motions[some], centres))
             each = len(self.centres) * drawing_size(weights.shape[1], self.side, self.side)
             for batch in batches(len(offsets), each, sizes_for(device).kernel_pixels):
+                heartbeat()
                 costs.append(self._misfit(self._signal(offsets[batch], weights[batch])))
         return torch.cat(costs).cpu()
 

@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from restora.compute.constants import constant
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import batches
+from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.conjugate_gradients import ChannelMap
 from restora.tasks.deblur.method.fourier import fast_side, transform
 from restora.tasks.deblur.method.kernels import drawing_size, rasterise
@@ -148,6 +149,7 @@ def _factors(
     each = nodes * drawing_size(samples, height, width)
     factors = []
     for batch in batches(blocks, each, sizes_for(offsets.device).kernel_pixels):
+        heartbeat()
         kernels = rasterise(offsets[batch].flatten(0, 1), weights, height, width)
         factors.append(factorise(kernels.unflatten(0, (-1, nodes)), tolerance))
     return [torch.cat(parts) for parts in zip(*factors, strict=True)]

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.compute.pixels import download, upload, upload_all
+from restora.heartbeat import heartbeat
 from restora.tasks.fuse.method.affine import max_displacement, rescaled, sampling_grid
 from restora.tasks.fuse.method.blocks import BlockShifts, block_shifts
 from restora.tasks.fuse.method.median import weighted_median
@@ -65,6 +66,7 @@ def _coarse_to_fine(
     for level in levels:
         moving, shape = torch.ones_like(significance, dtype=torch.bool), pyramid[level].shape[2:]
         for _ in range(rounds):
+            heartbeat()
             scaled = rescaled(matrices, 2**-level)
             change, found = _step(block_shifts(*_overlay(pyramid[level], scaled)), scaled, shape)
             matrices = (matrices @ rescaled(change, 2**level)).where(moving[:, None, None], matrices)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from restora.heartbeat import heartbeat
+
 BLOCK = 16
 ROUNDS = 3
 RANK = 2
@@ -20,6 +22,7 @@ def sparse_part(image: Tensor) -> Tensor:
     threshold = 0.1 * _norm(blocks)  # The method's 1 / mu.
     sparse, multiplier = torch.zeros_like(blocks), torch.zeros_like(blocks)  # Its Y / mu.
     for _ in range(ROUNDS):
+        heartbeat()
         target = blocks + multiplier
         rest = target - _shrink_singular_values(target - sparse, threshold)
         bound = threshold / BLOCK**0.5

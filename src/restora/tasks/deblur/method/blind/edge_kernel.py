@@ -14,6 +14,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.proposal import about_origin
 
 STEP = 2**0.5
@@ -52,6 +53,7 @@ def estimate_kernel(
         most = min(2 * math.ceil(longest * scale / 2) + 3, min(size) // 6 * 2 + 1)
         rounds = ROUNDS * (1 if level else 2)
         for done in range(rounds):
+            heartbeat()
             share = (levels - level + done / rounds) / (levels + 1)
             kernel = framed(kernel, GROWTH, most)
             edges = _sharp_edges(image, kernel, FIRST_COST * (LAST_COST / FIRST_COST) ** (share**2))

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.heartbeat import heartbeat
+
 REACH = 31  # Kernels are (B, 63, 63), with their origin in the middle.
 SIDE = 2 * REACH + 1
 GAMMAS = (1.0, 2.2)  # A photo does not say which curve its blur acted under, so both are proposed.
@@ -79,6 +81,7 @@ def propose(photo: Tensor, estimate: Tensor, kernels: Tensor) -> Tensor:
     residuals[1] /= 1 + 300 * filtered(lamps, blur).clamp(min=0)
     steps = []
     for gamma, light, residual in zip(GAMMAS, lights, residuals, strict=True):
+        heartbeat()
         # A clipped pixel says only "at least white".
         residual = torch.where(photo > CLIPPED, residual.clamp(min=0), residual)
         solved = (light + filtered(F.pad(residual, margins), wiener)).clamp_(min=TOE**gamma) ** (1 / gamma)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from restora.compute.constants import constant
 from restora.compute.parallel import parallel_map
+from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.maps import CELL, MIN_DETAIL_CELLS, BlurMaps
 from restora.tasks.deblur.method.blind.passes import WINDOW, reduced, resized, window_starts
 from restora.tasks.deblur.method.blind.proposal import REACH, SIDE, propose
@@ -94,6 +95,7 @@ def judge(network: Any, photo: Tensor, result: Tensor, motion: Motion, gamma: fl
 
     whole = small.new_zeros(4, *(side // CELL for side in small.shape[1:]))
     for (y, x), window in zip(places, cells, strict=True):
+        heartbeat()
         whole[:, y.start // CELL : y.stop // CELL, x.start // CELL : x.stop // CELL] = window
     nearby = F.avg_pool2d(whole, 5, 1, 2, count_include_pad=False).split(1)
     gain = 10 * torch.log10((nearby[0] + ERROR_FLOOR) / (nearby[1] + ERROR_FLOOR))
