@@ -31,12 +31,13 @@ def file_routes(backend: Backend) -> APIRouter:
     @router.get("/{id}/result", operation_id="result", **files)
     def get_result(id: str, request: Request) -> Response:
         """The result's bytes. `Range` is honoured."""
-        return send_result(backend, succeeded(id, request), request.headers.get("range"))
+        return send_result(backend, succeeded(id, request), request.headers)
 
     @router.get("/{id}/artifacts/{name}", operation_id="artifact", **files)
     def get_artifact(id: str, name: str, request: Request) -> Response:
         """One of the files that the job's `artifacts` lists."""
-        return send_file(backend, _artifact(succeeded(id, request), name), request.headers.get("range"), {})
+        job = succeeded(id, request)
+        return send_file(backend, job, _artifact(job, name), request.headers)
 
     @router.get("/{id}/link", operation_id="link")
     def get_link(
@@ -49,7 +50,7 @@ def file_routes(backend: Backend) -> APIRouter:
         job = succeeded(id, request)
         file = _artifact(job, artifact) if artifact else job.ending.result
         assert file
-        if not isinstance(found := locate_file(backend, file), Object):
+        if not isinstance(found := locate_file(backend, job, file), Object):
             raise HTTPException(409, "Only files in a bucket have signed links. Fetch this one from the API.")
         url = backend.s3.link(found.address, expires_s, file.media_type)
         return Link(url=url, expires_at=datetime.now(UTC) + timedelta(seconds=expires_s))

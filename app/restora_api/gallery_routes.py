@@ -1,20 +1,20 @@
 """Making, reading and removing galleries."""
 
 import uuid
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from restora.errors import InputError
 from restora.service.backend import Backend
-from restora.service.galleries import GalleryRecord
-from restora.service.references import download_input, find_input
+from restora.service.gallery_upload import GalleryUpload
 from restora.tasks.params import NAME
 from restora.tasks.task import FileField
 from restora_api.forms import form_body
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload
+from restora_api.shares import Shares
 from restora_api.views import Gallery, GalleryNames
 
 IMAGES = FileField(
@@ -24,7 +24,7 @@ IMAGES = FileField(
 Name = Annotated[str, Path(pattern=NAME)]
 
 
-def gallery_routes(backend: Backend) -> APIRouter:
+def gallery_routes(backend: Backend, shares: Shares) -> APIRouter:
     router = APIRouter(prefix="/v1/galleries", tags=["galleries"])
 
     def check_count(count: int) -> None:
@@ -42,33 +42,20 @@ def gallery_routes(backend: Backend) -> APIRouter:
     )
     async def put_gallery(name: Name, request: Request, response: Response) -> Gallery:
         """Make a gallery, or replace all of one. It can be used once this answers."""
-        version = uuid.uuid4().hex
-        folder, owner = f"galleries/{version}", request.state.owner
+        upload = GalleryUpload(backend, shares.decoding, request.state.owner, uuid.uuid4().hex)
         form = Form(
             request.headers.get("content-type", ""),
-            backend.storage.path(f"{folder}/input"),
+            backend.storage.path(f"{upload.folder}/input"),
             {"images": check_count},
         )
-
-        def store() -> tuple[GalleryRecord, bool]:
-            uploads = form.uploads.get("images") or [
-                download_input(
-                    backend,
-                    find_input(backend, url, "images_url", owner),
-                    "images_url",
-                    form.folder / f"images.{index}",
-                )
-                for index, url in enumerate(form.urls["images"])
-            ]
-            return backend.put_gallery(version, name, uploads, owner)
-
-        async with receive_upload(backend, request, folder, form):
+        async with receive_upload(backend, shares, request, upload.folder, form):
             if form.values or bool(form.uploads) == bool(form.urls):
                 raise InputError(
                     next(iter(form.values), "images")[:60],
                     "a gallery takes only files, each as -F images=@FILE, or else each as images_url.",
                 )
-            gallery, replaced = await run_in_threadpool(store)
+            store = partial(upload.store, name, form.uploads.get("images", []), form.urls.get("images", []))
+            gallery, replaced = await shares.galleries.run(upload.owner, store)
         response.status_code = 200 if replaced else 201
         return Gallery.of(gallery)
 

@@ -11,6 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from restora.errors import LimitError, SetupError
 from restora.service.settings import Settings
+from restora_api import tus
+from restora_api.cors import allowed_origins
 from restora_api.problems import problem
 
 LOCAL_OWNER = "local"
@@ -26,6 +28,7 @@ class AccessMiddleware:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.settings = app, settings
+        self.origins = allowed_origins(settings)
         digests = [_digest(key.get_secret_value().encode()) for key in settings.api_keys]
         self.owners = dict(zip(digests, settings.key_owners or digests, strict=True))
         # A token bucket for each key, stored as the time at which the bucket will be full again.
@@ -61,6 +64,8 @@ class AccessMiddleware:
     def _check_key(self, scope: Scope, headers: Headers) -> Response | None:
         if not scope["path"].startswith(("/v1/", "/metrics")):
             return None
+        if (scope["method"], scope["path"]) == ("OPTIONS", tus.PATH):
+            return None
         scheme, _, key = headers.get("authorization", "").partition(" ")
         digest = _digest(key.strip().encode("latin-1"))  # Comparing digests leaks nothing through timing.
         if scheme.lower() != "bearer" or digest not in self.owners:
@@ -76,12 +81,12 @@ class AccessMiddleware:
         return None
 
     def _check_local_origin(self, scope: Scope, headers: Headers) -> Response | None:
-        """Accept only local, same-origin requests. Without keys, any site could otherwise post here."""
+        """Accept only local requests from known origins. Without keys, any site could otherwise post here."""
         host = headers.get("host", "")
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if not _is_loopback(name):
             return problem(403, "forbidden", "Host: only localhost is served until RESTORA_API_KEYS is set.")
-        if headers.get("origin") not in (None, f"http://{host}"):
+        if headers.get("origin") not in (None, f"http://{host}", *self.origins):
             return problem(403, "forbidden", "Origin: other sites are refused until RESTORA_API_KEYS is set.")
         scope.setdefault("state", {})["owner"] = LOCAL_OWNER
         return None

@@ -1,5 +1,6 @@
 """Finding, following, cancelling and deleting jobs."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,11 +9,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, format_sse_event
+from starlette.types import Receive, Scope, Send
 
 from restora.errors import BusyError, InputError, StorageError
 from restora.job import Job, JobPage, Status
 from restora.service import listing
 from restora.service.backend import Backend
+from restora.service.fairness import Seats
 from restora.service.record import JobRecord
 from restora.tasks.registry import task_named
 from restora_api import negotiation
@@ -20,9 +23,7 @@ from restora_api.views import Cancelled, job_view, job_view_with_position
 from restora_api.waiting import JobWaiters
 
 EVENT_POLL_S = 0.5
-KEEPALIVE_EVERY_POLLS = (
-    30  # After this many polls with no change, a comment stops proxies from closing the stream.
-)
+KEEPALIVE_S = 15  # After this long with no change, a comment stops proxies from closing the stream.
 METADATA = "metadata."
 # A form-style object is OpenAPI's way to describe query parameters whose names the caller chooses.
 METADATA_FILTER = {
@@ -39,6 +40,21 @@ METADATA_FILTER = {
     "example": {},
 }
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+class _SeatedStream(EventSourceResponse):
+    """An event stream that holds a seat from now until it ends, or its client hangs up."""
+
+    def __init__(self, events: AsyncIterator[bytes], seats: Seats, owner: str) -> None:
+        super().__init__(events, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        self.seats, self.owner = seats, owner
+        seats.take(owner)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self.seats.free(self.owner)
 
 
 async def _selection(
@@ -100,7 +116,7 @@ def job_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
         """The job's status, progress, metrics and links."""
         seconds = negotiation.wait_s(request, backend.settings.max_wait_s)
         return await job_view_with_position(
-            jobs, await waiters.until_finished(await run_in_threadpool(find, id, request), seconds)
+            jobs, await waiters.until_finished(await run_in_threadpool(find, id, request), seconds, request)
         )
 
     @router.get(
@@ -112,25 +128,24 @@ def job_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
     async def get_events(id: str, request: Request) -> Response:
         """The job, each time that it changes and until it ends. An event is named by the job's status."""
         first = await run_in_threadpool(find, id, request)
-        if waiters.full:
+        if not waiters.seats.has_room(first.owner):
             raise BusyError(
                 "Too many clients are waiting (RESTORA_MAX_WAITING_CLIENTS). Fetch the job instead."
             )
 
         async def events() -> AsyncIterator[bytes]:
-            job, last, quiet = first, "", 0
-            with waiters.counting():
-                while not waiters.closing:
-                    text = (await job_view_with_position(jobs, job)).model_dump_json()
-                    if text != last:
-                        yield format_sse_event(data_str=text, event=job.status)
-                    elif (quiet := quiet + 1) % KEEPALIVE_EVERY_POLLS == 0:
-                        yield format_sse_event(comment="waiting")
-                    if job.finished:
-                        return
-                    job, last = await waiters.watch(job, EVENT_POLL_S), text
+            job, last, sent_at = first, "", 0.0
+            while not waiters.closing:
+                text = (await job_view_with_position(jobs, job)).model_dump_json()
+                if text != last or time.monotonic() > sent_at + KEEPALIVE_S:
+                    event = format_sse_event(data_str=text, event=job.status)
+                    yield event if text != last else format_sse_event(comment="waiting")
+                    sent_at = time.monotonic()
+                if job.finished:
+                    return
+                job, last = await waiters.watch(job, waiters.poll_s(job.owner, EVENT_POLL_S)), text
 
-        return EventSourceResponse(events(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        return _SeatedStream(events(), waiters.seats, first.owner)
 
     @router.post("/{id}/cancel", operation_id="cancel")
     def cancel_job(id: str, request: Request) -> Job:

@@ -11,6 +11,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from restora.errors import InputError
 from restora.media.upload import Upload
+from restora.service.held_inputs import HELD_URL
 from restora.tasks.params import MAX_URL
 
 MAX_TEXT_BYTES = 1 << 20
@@ -134,8 +135,12 @@ class Form:
         elif is_url_field:
             if len(self._text) > MAX_URL:
                 raise InputError(name, f"a reference may have only {MAX_URL:,} bytes.")
-            self.urls.setdefault(field, []).append(self._text.decode(errors="replace"))
-            self._digests.setdefault(name, []).append(self.urls[field][-1])
+            self.urls.setdefault(field, []).append(url := self._text.decode(errors="replace"))
+            # With its digest, an upload counts as the file itself, so a repeat may upload the file again.
+            if (held := HELD_URL.fullmatch(url.strip())) and held["sha256"]:
+                self._digests.setdefault(field, []).append(held["sha256"])
+            else:
+                self._digests.setdefault(name, []).append(url)
             if check_count:
                 check_count(len(self.urls[field]))
         elif len(self.values) < MAX_TEXT_FIELDS:

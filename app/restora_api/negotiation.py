@@ -2,12 +2,20 @@
 
 import re
 from typing import get_args
+from urllib.request import parse_http_list
 
 from fastapi import HTTPException, Request
 
-from restora.errors import InputError
 from restora.formats import ImageFormat
+from restora.tasks.params import Params
+from restora.tasks.task import Task
+from restora.tasks.video_params import VIDEO_MEDIA_TYPES, VideoParams
 
+# The formats of each kind of result, by their media types.
+FORMATS: dict[str, dict[str, str]] = {
+    "image": {f"image/{name}": name for name in get_args(ImageFormat)},
+    "video": {media_type: name for name, media_type in VIDEO_MEDIA_TYPES.items()},
+}
 PREFER = {
     "name": "Prefer",
     "in": "header",
@@ -18,13 +26,9 @@ PREFER = {
 
 
 def wait_s(request: Request, max_s: int) -> float:
-    """The `wait` preference of RFC 7240, in seconds; 0 without one."""
-    for name, value, _ in _items(request, "prefer"):
-        if name == "wait":
-            if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-                raise InputError("Prefer", "wait must be a number of seconds, as in `Prefer: wait=30`.")
-            return min(float(value), max_s)
-    return 0
+    """The `wait` preference in seconds, or 0. By RFC 7240, only the first counts, and a wrong one is ignored."""
+    value = next((value for name, value, _ in _items(request, "prefer") if name == "wait"), "")
+    return min(float(value), max_s) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) else 0
 
 
 def accepted_media_types(request: Request) -> list[str]:
@@ -34,30 +38,55 @@ def accepted_media_types(request: Request) -> list[str]:
     media = [
         (q, name) for q, name in weighed if name.startswith(("image/", "video/")) and q > 0 and q >= json
     ]
-    return [name for _, name in sorted(media, key=lambda pair: -pair[0])]
+    # Browsers name AVIF first among equals, but it is by far the slowest to encode.
+    media.sort(key=lambda pair: (-pair[0], pair[1] == "image/avif"))
+    return ["image/jpeg" if name == "image/jpg" else name for _, name in media]
 
 
-def image_format(accepted: list[str], asked: ImageFormat | None) -> ImageFormat | None:
-    """The format that suits both the `accepted` types and the `format` field, or None for the input's."""
-    if asked and ("image/*" in accepted or f"image/{asked}" in accepted):
-        return asked
-    offered: dict[str, ImageFormat | None] = {f"image/{name}": name for name in get_args(ImageFormat)}
-    offered |= {"image/jpg": "jpeg", "image/*": None}
-    for media_type in accepted:
-        if media_type in offered and asked in (None, offered[media_type]):
-            return offered[media_type]
-    choices = (
-        f"image/{asked}, as the format field asks"
-        if asked
-        else "image/png, image/jpeg, image/webp or image/tiff"
-    )
-    raise HTTPException(406, f"Accept: the result is {choices}. Accept that, or image/*.")
+def check_acceptable(task: Task, accepted: list[str]) -> None:
+    """Refuse, before the body is read, if no result of the task has one of the `accepted` types."""
+    offered = FORMATS.get(task.returns, {})
+    if accepted and not {*offered, f"{task.returns}/*"} & set(accepted):
+        choices = f"one of {', '.join(offered)}. Accept that, or {task.returns}/*" if offered else "JSON"
+        raise HTTPException(406, f"Accept: the result is {choices}.")
+
+
+def choose_format(task: Task, accepted: list[str], params: Params, inherited: str | None) -> str | None:
+    """The value of `format` that suits both the `accepted` types and the request's fields. None leaves it to the input.
+
+    A format that a rerun `inherited` is used only if it suits both.
+    """
+    offered, anything = FORMATS.get(task.returns, {}), f"{task.returns}/*"
+    named = [offered.get(media_type) for media_type in accepted if media_type in (*offered, anything)]
+    is_free = not accepted or anything in accepted
+    if demanded := _demanded_format(task, params):
+        if is_free or demanded in named:
+            return getattr(params, "format", None)
+        media_type = next(media_type for media_type, name in offered.items() if name == demanded)
+        raise HTTPException(
+            406,
+            f"Accept: the result is {media_type}, as the request's fields ask. Accept that, or {anything}.",
+        )
+    if inherited and (is_free or inherited in named):
+        return inherited
+    if (
+        task.returns == "video" and len(set(named)) > 1
+    ):  # A video's codec follows its container, so it is left alone.
+        return None
+    return next(iter(named), None)
+
+
+def _demanded_format(task: Task, params: Params) -> str | None:
+    if not isinstance(params, VideoParams):
+        return getattr(params, "format", None)
+    in_url = task.format_for(params.output_url.strip(), "output_url", None) if params.output_url else None
+    return params.format or in_url or ("mov" if params.codec == "prores" else None)
 
 
 def _items(request: Request, header: str) -> list[tuple[str, str, dict[str, str]]]:
     """The name, value and options of each item in a header such as ``a=1; q=0.5, b``."""
     items = []
-    for item in ",".join(request.headers.getlist(header)).lower().split(","):
+    for item in parse_http_list(",".join(request.headers.getlist(header)).lower()):
         pairs = [[part.strip(' \t"') for part in pair.partition("=")[::2]] for pair in item.split(";")]
         items.append((pairs[0][0], pairs[0][1], dict(pairs[1:])))
     return items

@@ -1,31 +1,38 @@
 """The web page, its samples, and previews of images that a browser cannot show."""
 
-import asyncio
 import uuid
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import Field, ValidationError
 
 from restora.errors import InputError
-from restora.media.image.files import read_image, write_image
+from restora.media.image.preview import preview_jpeg
 from restora.service.backend import Backend
+from restora.service.held_inputs import fetch_input
+from restora.tasks.params import Strict
 from restora.tasks.task import FileField
-from restora_api.forms import form_body
+from restora.validation import input_error
+from restora_api.forms import form_body, text_fields
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload
 from restora_api.results import BINARY_RESPONSE
+from restora_api.shares import Shares
 
 PACKAGE = Path(__file__).parent
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src blob:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
 }
-MAX_CONCURRENT_PREVIEWS = 2  # Each preview holds a decoded photo in memory.
+IMAGE = FileField("image", "image", "Any image.")
+
+
+class PreviewParams(Strict):
+    max_side: int | None = Field(None, ge=16, le=1_000_000, description="The preview's longer side at most.")
 
 
 class _RevalidatedFiles(StaticFiles):
@@ -36,37 +43,42 @@ class _RevalidatedFiles(StaticFiles):
         return response
 
 
-def add_page(app: FastAPI, backend: Backend) -> None:
-    router, preview_slots = APIRouter(tags=["service"]), asyncio.Semaphore(MAX_CONCURRENT_PREVIEWS)
+def add_page(app: FastAPI, backend: Backend, shares: Shares) -> None:
+    router = APIRouter(tags=["service"])
 
     @router.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(PACKAGE / "page/index.html", headers=HEADERS)
 
-    def as_jpeg(path: Path) -> bytes:
-        picture = read_image(path, "image", backend.settings)
-        write_image(replace(picture, exif=None), preview := path.with_name("preview"), "jpeg")
-        return preview.read_bytes()
+    def as_jpeg(owner: str, folder: str, form: Form) -> bytes:
+        try:
+            params = PreviewParams.model_validate(form.values)
+        except ValidationError as error:
+            raise input_error(error.errors()[0]["loc"], error.errors()[0]["msg"]) from error
+        if bool(form.uploads) == bool(form.urls):
+            raise InputError("image", "send either this file or image_url.")
+        (upload,) = form.uploads.get("image") or [
+            fetch_input(backend, form.urls["image"][0], "image_url", owner, f"{folder}/input/image.0")
+        ]
+        with shares.decoding.picture(owner, upload.path, "image"):
+            return preview_jpeg(upload.path, "image", backend.settings, params.max_side)
 
     @router.post(
         "/v1/preview",
         operation_id="preview",
         response_class=Response,
         responses={200: BINARY_RESPONSE},
-        openapi_extra={"requestBody": form_body((FileField("image", "image", "Any image."),), {}, False)},
+        openapi_extra={"requestBody": form_body((IMAGE,), text_fields(PreviewParams))},
     )
     async def preview(request: Request) -> Response:
         """The image as an upright JPEG. Nothing is kept."""
-        folder = f"previews/{uuid.uuid4().hex}"
+        folder, owner = f"previews/{uuid.uuid4().hex}", request.state.owner
         form = Form(
             request.headers.get("content-type", ""), backend.storage.path(f"{folder}/input"), {"image": None}
         )
-        async with receive_upload(backend, request, folder, form), preview_slots:
-            if form.values or form.urls or not form.uploads:
-                raise InputError("image", "send this file, and nothing else.")
-            return Response(
-                await run_in_threadpool(as_jpeg, form.uploads["image"][0].path), media_type="image/jpeg"
-            )
+        async with receive_upload(backend, shares, request, folder, form):
+            content = await shares.previews.run(owner, partial(as_jpeg, owner, folder, form))
+        return Response(content, media_type="image/jpeg")
 
     app.include_router(router)
     app.mount("/page", _RevalidatedFiles(directory=PACKAGE / "page"))

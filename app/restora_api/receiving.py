@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -13,6 +14,7 @@ from restora.errors import StorageError
 from restora.service.backend import Backend
 from restora.service.indexes import TRASH
 from restora_api.multipart import Form
+from restora_api.shares import Shares
 
 CHECK_EVERY_S = 2.0
 RESERVE_EVERY_S = 60.0
@@ -22,13 +24,18 @@ INLINE_WRITE_BYTES = 256 << 10
 
 @asynccontextmanager
 async def receive_upload(
-    backend: Backend, request: Request, folder: str, form: Form, admit: Callable[[], None] = lambda: None
+    backend: Backend,
+    shares: Shares,
+    request: Request,
+    folder: str,
+    form: Form,
+    admit: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[None]:
     """Read the request's body into `form`, whose files go in `folder`/input.
 
     `admit` runs before the body is read, and may raise to refuse the request.
     """
-    storage = backend.storage
+    storage, owner = backend.storage, request.state.owner
 
     def prepare() -> None:
         admit()
@@ -52,18 +59,23 @@ async def receive_upload(
                 storage.remove(folder)
                 backend.redis.zrem(TRASH, folder)
 
-    await run_in_threadpool(prepare)
-    reserving, outcome_known = asyncio.create_task(keep_reserved()), True
-    try:
-        await _read_body(backend, request, form)
-        yield
-    except (RedisError, StorageError):
-        # The record may have been written. If it was not, a later sweep removes the folder.
-        outcome_known = False
-        raise
-    finally:
-        reserving.cancel()
-        await run_in_threadpool(clean_up, outcome_known)
+    with shares.open_upload(owner):
+        await run_in_threadpool(prepare)
+        reserving, outcome_known = asyncio.create_task(keep_reserved()), True
+        try:
+            await _read_body(backend, request, form)
+            yield
+        except (RedisError, StorageError):
+            # The record may have been written. If it was not, a later sweep removes the folder.
+            outcome_known = False
+            raise
+        finally:
+            reserving.cancel()
+            await shares.storing.run(owner, partial(clean_up, outcome_known))
+
+
+def stalled(seconds: int, advice: str) -> HTTPException:
+    return HTTPException(408, f"The upload stalled for {seconds} s. {advice}", {"Connection": "close"})
 
 
 async def _read_body(backend: Backend, request: Request, form: Form) -> None:
@@ -78,8 +90,7 @@ async def _read_body(backend: Backend, request: Request, form: Form) -> None:
                 checked_at = time.monotonic()
                 await run_in_threadpool(backend.storage.check_free_space, settings.min_free_bytes)
     except TimeoutError:
-        detail = f"The upload stalled for {settings.upload_stall_s} s. Send it again."
-        raise HTTPException(408, detail, {"Connection": "close"}) from None
+        raise stalled(settings.upload_stall_s, "Send it again.") from None
     finally:
         form.close()
     if size and not form.complete:

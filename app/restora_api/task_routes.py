@@ -1,21 +1,20 @@
 """The routes that submit jobs: one for each registered task, and one that reruns a job."""
 
-import hashlib
 import uuid
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from restora.errors import BusyError
+from restora.errors import BusyError, NotFoundError
 from restora.job import Job
 from restora.service.backend import Backend
-from restora.service.record import Idempotency, JobRecord
+from restora.service.fairness import within_share
+from restora.service.idempotency import KeyedRequest, key_only
+from restora.service.record import JobRecord
 from restora.service.submission import Submission
-from restora.tasks.image_params import ImageParams
-from restora.tasks.params import Params
 from restora.tasks.registry import TASKS
 from restora.tasks.task import Task
 from restora_api import negotiation
@@ -24,6 +23,7 @@ from restora_api.multipart import Form
 from restora_api.problems import no_result_problem
 from restora_api.receiving import receive_upload
 from restora_api.results import BINARY_RESPONSE, send_result
+from restora_api.shares import Shares
 from restora_api.views import job_url, job_view_with_position
 from restora_api.waiting import JobWaiters
 from restora_api.webhook_target import check_target
@@ -39,20 +39,30 @@ FINISHED = "The job ended within the wait. If `Accept` names an image or video t
 NO_FORM = "multipart/form-data; boundary=none"
 
 
-def task_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
+def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRouter:
     router, settings = APIRouter(tags=["tasks"]), backend.settings
 
-    def check_queues() -> None:
-        if backend.jobs.count_queued(TASKS) >= settings.max_queued_jobs:
+    def earlier_job(request: Request) -> JobRecord | None:
+        """The job that has the request's idempotency key."""
+        key = _idempotency_key(request)
+        return backend.jobs.find_by_idempotency_key(request.state.owner, key_only(key)) if key else None
+
+    def check_queues(request: Request) -> None:
+        total, shared = backend.jobs.count_queued(TASKS), shares.several_owners
+        held = backend.jobs.count_queued_of(request.state.owner) if shared else total
+        if not within_share(held, total, settings.max_queued_jobs, shared) and not earlier_job(request):
             raise BusyError(
-                f"{settings.max_queued_jobs:,} jobs are queued (RESTORA_MAX_QUEUED_JOBS). Try again later."
+                f"You have {held:,} queued jobs, and there is no room for more (RESTORA_MAX_QUEUED_JOBS). "
+                "Try again later."
             )
 
-    async def submit(request: Request, task: Task, original: JobRecord | None = None) -> Response:
+    async def submit(
+        request: Request, task: Task, subject: str, original: JobRecord | None = None
+    ) -> Response:
         seconds, job_id = negotiation.wait_s(request, settings.max_wait_s), uuid.uuid4().hex
         accepted = negotiation.accepted_media_types(request) if seconds else []
-        _check_acceptable(task, accepted)
-        key = request.headers.get("idempotency-key", "").strip().strip('"')
+        negotiation.check_acceptable(task, accepted)
+        key, owner = _idempotency_key(request), request.state.owner
         has_no_body = original and not (
             int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
         )
@@ -62,25 +72,23 @@ def task_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
             {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in task.files},
             digests=bool(key),
         )
-        async with receive_upload(backend, request, f"jobs/{job_id}", form, check_queues):
+        async with receive_upload(
+            backend, shares, request, f"jobs/{job_id}", form, partial(check_queues, request)
+        ):
             submission = Submission(
-                backend, job_id, task, request.state.owner, form.uploads, form.urls, original
+                backend, shares.decoding, job_id, task, owner, form.uploads, form.urls, original
             )
-            params = submission.params(form.values)
-            if accepted and isinstance(params, ImageParams):
-                params = params.model_copy(
-                    update={"format": negotiation.image_format(accepted, params.format)}
-                )
+            params = submission.params(form.values, partial(negotiation.choose_format, task, accepted))
             if params.webhook:
                 await check_target(str(params.webhook), settings.webhook_networks)
-            idempotency = (
-                _idempotency(key, original.id if original else task.name, params, form) if key else None
+            keyed = (
+                KeyedRequest(key, subject, form.files_digest, sorted(form.values), params) if key else None
             )
-            job = await run_in_threadpool(submission.submit, params, idempotency)
-        job = await waiters.until_finished(job, seconds)
+            job = await shares.submitting.run(owner, partial(submission.submit, params, keyed))
+        job = await waiters.until_finished(job, seconds, request)
         if job.finished and accepted:
             return (
-                await run_in_threadpool(send_result, backend, job, None)
+                await run_in_threadpool(send_result, backend, job, {})
                 if job.ending.result
                 else no_result_problem(job)
             )
@@ -96,7 +104,7 @@ def task_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
             **_route_options(request_body(task)),
         )
         async def submit_task(request: Request) -> Response:
-            return await submit(request, task)
+            return await submit(request, task, task.name)
 
     for task in TASKS.values():
         add_route(task)
@@ -104,8 +112,14 @@ def task_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
     @router.post("/v1/jobs/{id}/rerun", operation_id="rerun", **_route_options(RERUN_BODY))
     async def rerun(id: str, request: Request) -> Response:
         """Submit a new job with this job's files and fields. Any that are sent replace the originals."""
-        original = await run_in_threadpool(backend.jobs.owned, id, request.state.owner)
-        return await submit(request, TASKS[original.task], original)
+        try:
+            original = await run_in_threadpool(backend.jobs.owned, id, request.state.owner)
+        except NotFoundError:
+            # A repeat outlives the original. The job that it made has inherited the same fields.
+            if not (repeated := await run_in_threadpool(earlier_job, request)):
+                raise
+            original = repeated
+        return await submit(request, TASKS[original.task], id, original)
 
     return router
 
@@ -120,23 +134,9 @@ def _route_options(body: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _check_acceptable(task: Task, accepted: list[str]) -> None:
-    if (
-        accepted
-        and task.returns != "image"
-        and not (task.returns == "video" and {"video/mp4", "video/*"} & set(accepted))
-    ):
-        raise HTTPException(
-            406, f"Accept: the result is {'video/mp4' if task.returns == 'video' else 'JSON'}."
-        )
-
-
 def _check_stack(backend: Backend, field: str, count: int) -> None:
     backend.settings.enforce("max_stack_frames", count, field, "the number of frames, at least,")
 
 
-def _idempotency(key: str, subject: str, params: Params, form: Form) -> Idempotency:
-    content = f"{subject} {params.model_dump_json(exclude_defaults=True)} {form.files_digest}"
-    return Idempotency(
-        key=hashlib.sha256(key.encode()).hexdigest(), content=hashlib.sha256(content.encode()).hexdigest()
-    )
+def _idempotency_key(request: Request) -> str:
+    return request.headers.get("idempotency-key", "").strip().strip('"')

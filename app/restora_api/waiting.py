@@ -3,41 +3,36 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 from redis.asyncio import Redis
 
+from restora.service.fairness import Seats, has_several_owners
 from restora.service.indexes import FINISHED_CHANNEL
 from restora.service.jobs import Jobs
 from restora.service.record import JobRecord
+from restora.service.settings import Settings
 
 log = logging.getLogger(__name__)
 
 RECHECK_S = 1.0  # Waiters also poll, because a notice is lost while the subscription is down.
+MAX_POLLS_A_SECOND = 50  # For all of an owner's waiting clients together.
 
 
 class JobWaiters:
-    def __init__(self, jobs: Jobs, redis_url: str, max_clients: int) -> None:
-        self.jobs, self.redis_url, self.max_clients, self.count = jobs, redis_url, max_clients, 0
+    def __init__(self, jobs: Jobs, settings: Settings) -> None:
+        self.jobs, self.redis_url = jobs, settings.required_redis_url()
+        self.seats = Seats(settings.max_waiting_clients, has_several_owners(settings))
         self.subscribers: defaultdict[str, set[asyncio.Queue[str]]] = defaultdict(set)
         # Set on shutdown, so that waiting clients get their job instead of a dropped connection.
         self.closing = False
 
-    @property
-    def full(self) -> bool:
-        return self.count >= self.max_clients
-
-    @contextmanager
-    def counting(self) -> Iterator[None]:
-        """Count a waiting client towards `max_clients` for the duration of the block."""
-        self.count += 1
-        try:
-            yield
-        finally:
-            self.count -= 1
+    def poll_s(self, owner: str, shortest_s: float) -> float:
+        """The pause between a waiting client's polls. It grows with their number, to spare the other owners."""
+        return max(shortest_s, self.seats.held[owner] / MAX_POLLS_A_SECOND)
 
     async def listen(self) -> None:
         while True:
@@ -58,15 +53,22 @@ class JobWaiters:
                 log.warning("Redis does not answer: %s", error)
                 await asyncio.sleep(RECHECK_S)
 
-    async def until_finished(self, job: JobRecord, seconds: float) -> JobRecord:
-        """Return the job when it ends or the time is up, or at once if too many clients are waiting."""
-        if self.full:
+    async def until_finished(self, job: JobRecord, seconds: float, request: Request) -> JobRecord:
+        """Return the job when it ends, the time is up or the client hangs up, or at once if there is no seat."""
+        if not seconds or job.finished or not self.seats.has_room(job.owner):
             return job
-        with self.counting():
-            return await self.watch(job, seconds)
+        with self.seats.holding(job.owner):
+            watching = asyncio.create_task(self.watch(job, seconds))
+            tasks = watching, asyncio.create_task(_until_disconnected(request))
+            try:
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                return watching.result() if watching.done() else job
+            finally:
+                for task in tasks:
+                    task.cancel()
 
     async def watch(self, job: JobRecord, seconds: float) -> JobRecord:
-        """Like `until_finished`, for a client that is already inside `counting`."""
+        """Like `until_finished`, for a client that holds a seat already."""
         clock, notices = asyncio.get_running_loop().time, asyncio.Queue[str]()
         deadline = clock() + seconds
         self.subscribers[job.id].add(notices)
@@ -79,7 +81,7 @@ class JobWaiters:
                 if job.finished or self.closing or clock() >= deadline:
                     break
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(RECHECK_S, deadline - clock())):
+                    async with asyncio.timeout(min(self.poll_s(job.owner, RECHECK_S), deadline - clock())):
                         if record := await notices.get():
                             return JobRecord.model_validate_json(record)
             return job
@@ -87,3 +89,8 @@ class JobWaiters:
             self.subscribers[job.id].discard(notices)
             if not self.subscribers[job.id]:
                 del self.subscribers[job.id]
+
+
+async def _until_disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass

@@ -3,9 +3,11 @@
 import asyncio
 import socket
 from collections.abc import Sequence
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import httpx
+from anyio import CapacityLimiter, to_thread
 
 from restora.errors import InputError
 
@@ -16,7 +18,9 @@ Networks = Sequence[IPv4Network | IPv6Network]
 
 
 async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    # The event loop's own resolver has a few threads, which one owner's dead name server could occupy.
+    look_up = partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    found = await to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=CapacityLimiter(1))
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 

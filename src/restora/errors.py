@@ -19,6 +19,7 @@ ERROR_CODES = (
     "no_result",
     "output_exists",
     "gone",
+    "precondition_failed",
     "limit_exceeded",
     "unsupported_media_type",
     HTTPStatus(416).name.lower(),  # Python 3.13 renamed it.
@@ -81,6 +82,13 @@ class NotFoundError(FieldError):
 class ForbiddenError(FieldError):
     code = "forbidden"
     status = 403
+
+
+class ConflictError(FieldError):
+    """The request does not suit the present state of an upload."""
+
+    code = "conflict"
+    status = 409
 
 
 class GoneError(RestoraError):

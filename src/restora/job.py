@@ -1,6 +1,6 @@
 """A job as callers see it: what the API sends, and what the client returns."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -67,6 +67,18 @@ class Job(BaseModel):
     @property
     def finished(self) -> bool:
         return self.status not in ("queued", "running")
+
+
+class DailyUsage(BaseModel):
+    day: date = Field(description="The UTC day on which the jobs ended.")
+    task: str
+    jobs: int = Field(description="The jobs that succeeded, failed, or were cancelled or deleted unfinished.")
+    megapixels: float = Field(description="The inputs of the jobs that succeeded, over all their frames.")
+    worker_seconds: float = Field(description="The time for which workers held the jobs, in all attempts.")
+
+
+class Usage(BaseModel):
+    usage: list[DailyUsage] = Field(description="Sorted by day and task. A day with no jobs is left out.")
 
 
 class JobPage(BaseModel):

@@ -80,7 +80,6 @@ def test_other_accept_headers_give_the_job(service, accept):
     [
         (WAIT | {"Accept": "image/gif"}, 406, "Accept"),
         (WAIT | {"Accept": "image/jpeg"}, 406, "Accept"),
-        ({"Prefer": "wait=soon"}, 422, "Prefer"),
         ({"Content-Type": "application/json"}, 415, "Content-Type"),
         ({"Origin": "https://example.com"}, 403, "Origin"),
         ({"Host": "example.com"}, 403, "Host"),

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, closing
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
@@ -19,6 +19,7 @@ __all__ = ["ApiError", "AsyncClient", "Client", "JobFailedError"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Resume = Callable[[], Call | float]  # It runs a flow up to its next step.
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RETRIES = 8  # The back-off pauses add up to about a minute, which outlasts a restart of the service.
@@ -30,17 +31,21 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(operation, ("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        answer = None
-        with closing(operation(self._operations, *args, **kwargs)) as flow:
-            while True:
-                try:
-                    step = flow.send(answer)
-                except StopIteration as end:
-                    return end.value
+        flow = operation(self._operations, *args, **kwargs)
+        resume: Resume = partial(flow.send, None)
+        while True:
+            try:
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
                 if isinstance(step, Call):
-                    answer = self._send(step)
+                    resume = partial(flow.send, self._send(step))
                 else:
                     time.sleep(step)
+                    resume = partial(flow.send, None)
+            except BaseException as error:  # The flow may need to make calls while it cleans up.
+                resume = partial(flow.throw, error)
 
     return method
 
@@ -50,14 +55,19 @@ def _awaitable(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(operation, ("__name__", "__doc__"))
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        answer = None
-        with closing(operation(self._operations, *args, **kwargs)) as flow:
-            while True:
-                try:
-                    step = flow.send(answer)
-                except StopIteration as end:
-                    return end.value
-                answer = await (self._send(step) if isinstance(step, Call) else asyncio.sleep(step))
+        flow = operation(self._operations, *args, **kwargs)
+        resume: Resume = partial(flow.send, None)
+        while True:
+            try:
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
+                resume = partial(
+                    flow.send, await (self._send(step) if isinstance(step, Call) else asyncio.sleep(step))
+                )
+            except (Exception, asyncio.CancelledError, KeyboardInterrupt) as error:
+                resume = partial(flow.throw, error)
 
     return method
 
@@ -104,6 +114,9 @@ class Client:
     link = _blocking(Operations.link)
     put_gallery = _blocking(Operations.put_gallery)
     delete_gallery = _blocking(Operations.delete_gallery)
+    upload = _blocking(Operations.upload)
+    delete_upload = _blocking(Operations.delete_upload)
+    usage = _blocking(Operations.usage)
 
 
 class AsyncClient:
@@ -149,6 +162,9 @@ class AsyncClient:
     link = _awaitable(Operations.link)
     put_gallery = _awaitable(Operations.put_gallery)
     delete_gallery = _awaitable(Operations.delete_gallery)
+    upload = _awaitable(Operations.upload)
+    delete_upload = _awaitable(Operations.delete_upload)
+    usage = _awaitable(Operations.usage)
 
 
 def _options(url: str | None, key: str | None, given: dict[str, Any]) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 import io
 import json
+import mimetypes
 import os
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,8 +18,10 @@ from urllib.parse import quote
 import httpx
 
 from restora.client.calls import ApiError, Call, Flow, JobFailedError, send_with_retries
-from restora.client.forms import Source, Value, parts_of
-from restora.job import Job, JobPage, Status
+from restora.client.forms import LocalSource, Source, Value, open_part
+from restora.client.sending import OnUpload, Progress, send_form
+from restora.client.uploads import TUS, create_upload, discard_upload, fill_upload
+from restora.job import DailyUsage, Job, JobPage, Status, Usage
 from restora.saving import saving
 from restora.tasks.registry import task_named
 
@@ -37,7 +42,7 @@ class Operations:
         /,
         *,
         idempotency_key: str | None = None,
-        on_upload: Callable[[float], None] | None = None,
+        on_upload: OnUpload | None = None,
         **fields: Value,
     ) -> Flow[Job]:
         """Queue a job on `source`, which is a list for a stack. Retries are idempotent, and create one job."""
@@ -143,7 +148,10 @@ class Operations:
     ) -> Flow[Path]:
         """Save the result, or an artifact, atomically."""
         with saving(target := Path(path).expanduser(), overwrite) as partial, partial.open("wb") as file:
-            yield from send_with_retries(Call("GET", _file(job, artifact), sink=file), self.retries)
+            response = yield from send_with_retries(
+                Call("GET", _file(job, artifact), sink=file), self.retries
+            )
+        _warn_of_misleading_name(target, response.headers.get("content-type", ""))
         return target
 
     def link(self, job: Job | str, artifact: str | None = None, *, expires_s: int = 3600) -> Flow[str]:
@@ -153,36 +161,45 @@ class Operations:
 
     def put_gallery(self, name: str, images: Sequence[str | os.PathLike[str]]) -> Flow[list[str]]:
         """Create or replace a gallery. Return its labels, which are the file names without extensions."""
-        with ExitStack() as stack:
-            call = Call(
-                "PUT", f"/v1/galleries/{_segment(name)}", parts=parts_of({"images": list(images)}, stack)
-            )
-            return list((yield from send_with_retries(call, self.retries)).json()["labels"])
+        call = Call("PUT", f"/v1/galleries/{_segment(name)}")
+        return list((yield from send_form(call, {"images": list(images)}, self.retries)).json()["labels"])
 
     def delete_gallery(self, name: str) -> Flow[None]:
         """Remove a gallery, unless it is gone already."""
         return self._delete(f"/v1/galleries/{_segment(name)}")
 
-    def _post(
-        self,
-        path: str,
-        fields: Mapping[str, Value],
-        key: str | None,
-        on_upload: Callable[[float], None] | None,
-    ) -> Flow[Job]:
+    def upload(self, source: LocalSource, /, *, on_upload: OnUpload | None = None) -> Flow[str]:
+        """Send a file once, for several jobs. Return the upload's path, which can stand for the file."""
         with ExitStack() as stack:
-            headers, parts = {"Idempotency-Key": key or uuid.uuid4().hex}, parts_of(fields, stack, on_upload)
-            return _job(
-                (
-                    yield from send_with_retries(
-                        Call("POST", path, headers=headers, parts=parts or None), self.retries
-                    )
+            part = open_part("file", source, stack)
+            path = yield from create_upload(part.name, part.size, self.retries)
+            try:
+                yield from fill_upload(
+                    path, part.file, part.size, self.retries, Progress(on_upload).add(part.size)
                 )
-            )
+            except BaseException:
+                yield from discard_upload(path)
+                raise
+            return path
 
-    def _delete(self, path: str) -> Flow[None]:
+    def delete_upload(self, path: str) -> Flow[None]:
+        """Remove an upload, unless it is gone already. The jobs that were made from it are not affected."""
+        return self._delete(f"/v1/uploads/{_segment(path.rpartition('/')[2])}", TUS)
+
+    def usage(self, *, since: date | None = None, until: date | None = None) -> Flow[list[DailyUsage]]:
+        """What your jobs used, by UTC day and task. Both days are included."""
+        days = {"since": since and f"{since:%Y-%m-%d}", "until": until and f"{until:%Y-%m-%d}"}
+        return Usage.model_validate_json((yield from self._call("GET", "/v1/usage", days)).content).usage
+
+    def _post(
+        self, path: str, fields: Mapping[str, Value], key: str | None, on_upload: OnUpload | None
+    ) -> Flow[Job]:
+        call = Call("POST", path, headers={"Idempotency-Key": key or uuid.uuid4().hex})
+        return _job((yield from send_form(call, fields, self.retries, on_upload, digests=bool(key))))
+
+    def _delete(self, path: str, headers: Mapping[str, str] = {}) -> Flow[None]:
         try:
-            yield from self._call("DELETE", path)
+            yield from self._call("DELETE", path, headers=headers)
         except ApiError as error:
             # A retry finds nothing if the first attempt succeeded but its response was lost.
             if error.code != "not_found":
@@ -196,6 +213,14 @@ class Operations:
 
 def _job(response: httpx.Response) -> Job:
     return Job.model_validate_json(response.content)
+
+
+def _warn_of_misleading_name(path: Path, media_type: str) -> None:
+    named = mimetypes.guess_type(path.name)[0] or ""
+    if named.startswith(("image/", "video/")) and media_type and named != media_type.partition(";")[0]:
+        warnings.warn(
+            f"{path} holds {media_type}. For another format, send the field `format`.", stacklevel=2
+        )
 
 
 def _segment(text: str) -> str:

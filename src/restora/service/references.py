@@ -1,6 +1,7 @@
 """The objects that a caller may name as input or output."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,10 @@ def allowed_address(url: str, field: str, owner: str, settings: Settings) -> Add
     """The object that `url` names, if the operator lets `owner` use it in that field."""
     address, kind = Address.of(url := url.strip()), "output" if field == "output_url" else "input"
     if not url.lower().startswith("s3://") or not address.bucket:
-        raise InputError(field, "this must name an object, as s3://bucket/key.")
+        others = (
+            ", an upload, as /v1/uploads/ID, or a result, as /v1/jobs/ID/result" if kind == "input" else ""
+        )
+        raise InputError(field, f"this must name an object, as s3://bucket/key{others}.")
     # Some servers and proxies normalize paths, which could move a key outside its allowed prefix.
     if (
         {"", ".", ".."} & set(address.key.split("/"))
@@ -53,11 +57,18 @@ def find_object(backend: Backend, address: Address, field: str) -> Object | None
 
 def download_input(backend: Backend, found: Object, field: str, path: Path) -> Upload:
     """Download the object to `path`, and treat it like an upload."""
-    backend.settings.enforce("max_upload_bytes", found.size, field, "the size in bytes")
-    backend.storage.check_free_space(backend.settings.min_free_bytes + found.size)
-    with path.open("wb") as file:
-        file.writelines(found.chunks())
+    download_objects(backend, [found], field, path)
     return Upload(path, found.address.name)
+
+
+def download_objects(backend: Backend, pieces: Sequence[Object], field: str, path: Path) -> None:
+    """Download the objects, in order, into one file."""
+    size = sum(piece.size for piece in pieces)
+    backend.settings.enforce("max_upload_bytes", size, field, "the size in bytes")
+    backend.storage.check_free_space(backend.settings.min_free_bytes + size)
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.writelines(piece.chunks())
 
 
 def _under(address: Address, prefix: str) -> bool:

@@ -1,16 +1,20 @@
 """Validates a request and stores it as a job."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from restora.errors import ConflictingFieldsError, ExistsError, InputError
+from restora.errors import ConflictingFieldsError, ExistsError, GoneError, InputError
 from restora.media.headers import check_headers
 from restora.media.upload import Upload
 from restora.model_store import find_own_model
 from restora.service.backend import Backend
 from restora.service.connection import now
+from restora.service.decoding import DecodingTurns
+from restora.service.held_inputs import find_held_input
+from restora.service.idempotency import KeyedRequest
 from restora.service.record import Idempotency, JobRecord
 from restora.service.references import allowed_address, download_input, find_input, find_object
 from restora.service.s3 import Address
@@ -22,12 +26,16 @@ log = logging.getLogger(__name__)
 # A rerun must not overwrite the original's result unless asked to.
 NOT_INHERITED = ("output_url", "overwrite")
 
+# It takes the request's fields and the format that a rerun inherits, and gives the value of the field `format`.
+ChooseFormat = Callable[[Params, str | None], str | None]
+
 
 @dataclass
 class Submission:
     """A request whose `uploads` lie in the new job's `input` folder."""
 
     backend: Backend
+    decoding: DecodingTurns
     job_id: str
     task: Task
     owner: str
@@ -37,28 +45,39 @@ class Submission:
     inputs: dict[str, list[str]] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     etags: dict[str, str] = field(default_factory=dict)
+    implied_fields: list[str] = field(default_factory=list)
 
-    def params(self, values: Mapping[str, str | bytes]) -> Params:
+    def params(self, values: Mapping[str, str | bytes], choose_format: ChooseFormat) -> Params:
         for name in self.uploads.keys() & self.urls.keys():
             raise ConflictingFieldsError([name, f"{name}_url"])
-        if not self.original:
-            return self.task.parse(values, [*self.uploads, *self.urls])
-        sent = {*values, *self.uploads, *self.urls}
-        replaced = sent.union(NOT_INHERITED, self.task.one_of if sent & set(self.task.one_of) else ())
-        kept = {name: keys for name, keys in self.original.inputs.items() if name not in replaced}
-        inherited = {name: value for name, value in self.original.params.items() if name not in replaced}
-        self.original = self.original.model_copy(update={"inputs": kept})
-        return self.task.parse({**inherited, **values}, [*self.uploads, *self.urls, *kept])
+        inherited: dict[str, Any] = {}
+        kept_files: dict[str, list[str]] = {}
+        if original := self.original:
+            sent = {*values, *self.uploads, *self.urls}
+            excluded = self.task.one_of if sent & set(self.task.one_of) else ()
+            replaced = sent.union(NOT_INHERITED, original.implied_fields, excluded)
+            kept_files = {name: keys for name, keys in original.inputs.items() if name not in replaced}
+            inherited = {name: value for name, value in original.params.items() if name not in replaced}
+            self.original = original.model_copy(update={"inputs": kept_files})
+        # An inherited format gives way to what this request asks for, in Accept or in output_url's extension.
+        inherited_format = inherited.pop("format", None)
+        params = self.task.parse({**inherited, **values}, [*self.uploads, *self.urls, *kept_files])
+        if "format" not in self.task.params.model_fields:
+            return params
+        format = choose_format(params, inherited_format)
+        if "format" not in values and format not in (None, inherited_format):
+            self.implied_fields.append("format")
+        return params.model_copy(update={"format": format})
 
-    def submit(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
+    def submit(self, params: Params, keyed: KeyedRequest | None) -> JobRecord:
         """Check and queue the job. It is durable once this returns."""
+        idempotency = keyed.digests() if keyed else None
         job = self.backend.jobs.find_by_idempotency_key(self.owner, idempotency) or self._add(
             params, idempotency
         )
-        if job.idempotency != idempotency:
-            raise InputError(
-                "Idempotency-Key", f"it was used for a different request, job {job.id}. Send a new key."
-            )
+        if keyed:
+            # A rerun whose original is gone inherits from the job that it repeats, which hides omitted fields.
+            keyed.check_repeats(job, same_fields=bool(self.original and self.original.id == job.id))
         if job.id == self.job_id:
             log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
             self.backend.announce(job.task, job.size)
@@ -76,7 +95,8 @@ class Submission:
         if params.output_url:
             output = self._output(params.output_url, params.overwrite)
             params = params.model_copy(update={"output_url": str(output)})
-        estimate = check_headers(task, params, self.uploads, backend.settings)
+        with self.decoding.headers(self.owner):
+            estimate = check_headers(task, params, self.uploads, backend.settings)
         self._check_model_and_gallery(params)
         backend.storage.commit_folder(f"jobs/{self.job_id}/input")
         record = JobRecord(
@@ -84,6 +104,7 @@ class Submission:
             task=task.name,
             owner=self.owner,
             params=params.model_dump(mode="json"),
+            implied_fields=self.implied_fields,
             inputs=self.inputs,
             input_names=self.names,
             input_etags=self.etags,
@@ -96,9 +117,13 @@ class Submission:
         return backend.jobs.add(record)
 
     def _input_from_url(self, name: str, url: str, etag: str | None = None) -> Upload:
-        """Resolve an input's URL. A video is read in place, and any other file is copied like an upload."""
+        """Resolve an input's URL. A video in a caller's bucket is read in place, and any other file is copied."""
+        is_video = self.task.file(name).kind == "video"
+        if held := find_held_input(self.backend, url, f"{name}_url", self.owner):
+            self._record_input(name, key := self._next_key(name), held.name)
+            return held.copy_to(self.backend, key, read_in_place=is_video)
         found = find_input(self.backend, url, f"{name}_url", self.owner, etag)
-        if self.task.file(name).kind == "video":
+        if is_video:
             self._record_input(name, str(found.address), found.address.name)
             self.etags[str(found.address)] = str(found.address.etag)
             return Upload(Path(), found.address.name, remote=found)
@@ -112,7 +137,14 @@ class Submission:
                 if key in original.input_etags:
                     upload = self._input_from_url(name, key, original.input_etags[key])
                 else:
-                    self.backend.storage.copy(key, new_key := self._next_key(name))
+                    new_key = self._next_key(name)
+                    try:
+                        self.backend.storage.copy(key, new_key)
+                    except (GoneError, FileNotFoundError) as error:
+                        self.backend.jobs.owned(original.id, self.owner)  # It may just have been deleted.
+                        raise GoneError(
+                            "The job's files are no longer in the storage. Submit them again."
+                        ) from error
                     self._record_input(name, new_key, original.input_names.get(key, ""))
                     upload = self.backend.open_input(new_key, self.names[new_key], self.task.file(name))
                 self.uploads.setdefault(name, []).append(upload)

@@ -1,0 +1,100 @@
+"""Inputs that the service holds already: finished uploads, and the results of earlier jobs.
+
+A job gets a file of its own, so it does not depend on the lifetime of the upload or the earlier job.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from restora.errors import ConflictError, GoneError, NoResultError, NotFoundError
+from restora.media.upload import Upload
+from restora.service.backend import Backend
+from restora.service.references import download_input, download_objects, find_input
+from restora.service.s3 import Object
+from restora.service.s3_join import MIN_PART_BYTES, join_objects
+from restora.service.storage import BucketStorage
+from restora.service.upload_content import upload_content
+
+# tus clients report an upload's whole URL, so a host and a proxy's prefix are allowed. They are never contacted.
+HELD_URL = re.compile(
+    r"(?:https?://[^?#\s]+?)?/v1/(?:uploads/(?P<upload>[^/?#\s]+)|jobs/(?P<job>[^/?#\s]+)/result)"
+    r"(?:#sha256=(?P<sha256>[0-9a-f]{64}))?"
+)
+
+
+@dataclass(frozen=True)
+class HeldInput:
+    field: str
+    name: str
+    content: Path | Sequence[Object]
+
+    def copy_to(self, backend: Backend, key: str, read_in_place: bool = False) -> Upload:
+        """Copy the input to a storage key. The copy is durable once its folder is committed.
+
+        With `read_in_place`, a bucket makes the copy itself, and this machine gets none.
+        """
+        storage, content = backend.storage, self.content
+        try:
+            if isinstance(content, Path):
+                storage.copy(content.relative_to(storage.root).as_posix(), key)
+            elif read_in_place and isinstance(storage, BucketStorage) and self._size > MIN_PART_BYTES:
+                join_objects(storage.s3, content, storage.prefix / key)
+                return Upload(Path(), self.name, remote=storage.s3.get(storage.prefix / key))
+            else:
+                download_objects(backend, content, self.field, storage.path(key))
+        except (GoneError, FileNotFoundError) as error:
+            raise _removed(self.field) from error
+        return Upload(storage.path(key), self.name)
+
+    @property
+    def _size(self) -> int:
+        return (
+            self.content.stat().st_size
+            if isinstance(self.content, Path)
+            else sum(x.size for x in self.content)
+        )
+
+
+def find_held_input(backend: Backend, url: str, field: str, owner: str) -> HeldInput | None:
+    """The owner's upload or result that `url` names, or None if it is another kind of URL."""
+    if not (match := HELD_URL.fullmatch(url.strip())):
+        return None
+    if match["job"]:
+        return _result(backend, match["job"], field, owner)
+    content = upload_content(backend)
+    upload = content.uploads.owned(match["upload"], owner, field)
+    if upload.offset < upload.length:
+        raise ConflictError(
+            field,
+            f"the upload has only {upload.offset:,} of its {upload.length:,} bytes. Send the rest first.",
+        )
+    return HeldInput(field, upload.name, content.pieces(upload))
+
+
+def fetch_input(backend: Backend, url: str, field: str, owner: str, key: str) -> Upload:
+    """Bring what any kind of URL names to this machine, at a storage key."""
+    if held := find_held_input(backend, url, field, owner):
+        return held.copy_to(backend, key)
+    return download_input(backend, find_input(backend, url, field, owner), field, backend.storage.path(key))
+
+
+def _result(backend: Backend, job_id: str, field: str, owner: str) -> HeldInput:
+    try:
+        job = backend.jobs.owned(job_id, owner)
+    except NotFoundError as error:
+        raise NotFoundError(field, error.cause) from None
+    if not (result := job.ending.result):
+        refusal = NoResultError(f"{field}: the job has no result, as its status is {job.status}.")
+        refusal.field = field
+        raise refusal
+    if not (found := backend.find(result.key, result.etag)):
+        raise _removed(field)
+    # The result goes by the name of the job's input, which is a better label than "result".
+    name = next(iter(job.input_names.values()), "")
+    return HeldInput(field, name, found if isinstance(found, Path) else [found])
+
+
+def _removed(field: str) -> NotFoundError:
+    return NotFoundError(field, "the file has been removed or changed.")
