@@ -61,6 +61,7 @@ def test_schemathesis_finds_no_server_error(tmp_path, redis_url):
         api.await_ready("/healthz")
         document = api.http.get("/openapi.json").json()
         del document["paths"]["/readyz"]  # With no worker it is 503, as it should be.
+        del document["paths"]["/v1/jobs/{id}/events"]  # With no worker, a stream never ends.
         for task in TASKS:  # A made-up webhook would have the service look up a stranger's host.
             del document["paths"][f"/v1/{task}"]["post"]["requestBody"]["content"]["multipart/form-data"][
                 "schema"
