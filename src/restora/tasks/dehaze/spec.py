@@ -2,7 +2,9 @@
 
 from pydantic import Field
 
+from restora.tasks.cost import Cost
 from restora.tasks.image_params import ImageParams
+from restora.tasks.mask import MASK
 from restora.tasks.output import RestoredOutput
 from restora.tasks.page import Headline, Page, Sample
 from restora.tasks.task import REFERENCE, FileField, Task
@@ -20,11 +22,12 @@ class DehazeOutput(RestoredOutput):
 DEHAZE = Task(
     name="dehaze",
     summary="Remove haze, fog or smog from a photo",
-    files=(FileField("image", "image", "The hazy photo."), REFERENCE),
+    files=(FileField("image", "image", "The hazy photo."), MASK, REFERENCE),
     params=DehazeParams,
     step="restora.tasks.dehaze.step:Dehaze",
     model_names=("dehaze",),
     output=DehazeOutput,
+    cost=Cost(megapixel_s=0.04, frame_s=0.05, quick_s=10),
     participle="dehazed",
     commands=("photo.jpg", "photos/ -o clear/ --strength 0.8", "photos/ --url http://127.0.0.1:8000 --json"),
     page=Page(
