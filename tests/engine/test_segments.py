@@ -18,7 +18,6 @@ from restora.limits import Limits
 from restora.media.upload import Upload
 from restora.media.video import seeking as clips
 from restora.media.video.encoding import Encoding
-from restora.media.video.reading import open_container, picture_stream
 from restora.media.video.seeking import SeekPoint, VideoFile
 from restora.model_store import ModelStore
 from restora.tasks.registry import TASKS
@@ -140,6 +139,5 @@ def test_only_the_workers_own_gpu_is_asked_to_encode_and_else_software_does(
 
     monkeypatch.setattr(Encoding, "opened", note_and_open)
     clip = VideoFile(write_video(tmp_path / "in.mp4", FRAMES[:2]), "video", Limits())
-    with open_container(clip.source, "video", Limits()) as source:
-        Encoding(picture_stream(source, "video"), clip.first, None, 18, gpu_index=gpu_index)
+    Encoding(clip, clip.working_format(), 18, gpu_index=gpu_index)
     assert tried == expected

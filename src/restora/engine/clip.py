@@ -18,7 +18,10 @@ class ScannedFrame(Protocol):
     def turns(self) -> int:
         """The quarter turns anticlockwise that make it upright."""
 
-    def luma(self) -> np.ndarray: ...
+    def luma(self) -> np.ndarray:
+        """At the working size, as uint8, or as uint16 on a scale of 10 bits."""
+
+    def converted(self) -> VideoFrame: ...
 
 
 Findings = dict[str, np.ndarray]

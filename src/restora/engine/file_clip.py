@@ -12,14 +12,18 @@ import numpy as np
 from restora.engine.checkpoints import Checkpoints, checkpointed
 from restora.engine.clip import Findings, ScanSegment, Timeline
 from restora.engine.context import Progress, RunContext
+from restora.engine.frames import VideoFrame
 from restora.media.gyro.gpmf import embedded_gyro
 from restora.media.gyro.log import GyroLog
+from restora.media.video.conversion import WorkingFormat
 from restora.media.video.seeking import FrameReader, SeekPoint, VideoFile
 
 
 @dataclass(frozen=True)
 class FileFrame:
     video: VideoFile
+    working: WorkingFormat
+    number: int
     decoded: av.VideoFrame
 
     @property
@@ -27,7 +31,11 @@ class FileFrame:
         return self.video.turns
 
     def luma(self) -> np.ndarray:
-        return self.video.luma_of(self.decoded)
+        return self.working.planes(self.decoded)[0]
+
+    def converted(self) -> VideoFrame:
+        frame, working = self.decoded, self.working
+        return VideoFrame(working.planes(frame), self.number, frame.time, self.turns, frame, working.colour)
 
 
 @dataclass(frozen=True)
@@ -37,22 +45,34 @@ class FrameIndex:
     times: np.ndarray  # Each frame's time in seconds.
     damaged: np.ndarray  # Whether the decoder reported each frame as corrupt.
     segments: list[SeekPoint]  # The first frame of each segment.
+    end_s: float  # The time at which the last frame ends.
 
 
 class FileClip:
     """A `Clip` that is decoded as it is scanned."""
 
     def __init__(
-        self, video: VideoFile, segment_frames: int, checkpoints: Checkpoints, progress: Progress
+        self,
+        video: VideoFile,
+        working: WorkingFormat,
+        segment_frames: int,
+        checkpoints: Checkpoints,
+        progress: Progress,
     ) -> None:
-        self.video, self.segment_frames = video, segment_frames
+        self.video, self.working, self.segment_frames = video, working, segment_frames
         self.checkpoints, self.progress = checkpoints, progress
-        self.turns, self.upright_width = video.turns, video.upright_width
-        self.upright_aspect = video.upright_aspect
-        size = (video.first.width, video.first.height)
-        self.source_size = self.working_size = size[::-1] if video.turns % 2 else size
-        self.start_s, self.trimmed, self.first_frame = 0.0, False, 0
+        self.source_size, self.working_size = video.upright(video.size), video.upright(working.size)
+        self.turns, self.upright_width, self.upright_aspect = (
+            video.turns,
+            self.source_size[0],
+            video.upright_aspect,
+        )
+        self.start_s, self.trimmed = video.start_s, video.trimmed
         self._index: FrameIndex | None = None
+
+    @property
+    def first_frame(self) -> int:
+        return self.video.frames_skipped
 
     def scan(
         self, context: RunContext, name: str, measure: ScanSegment, progress: Progress
@@ -89,7 +109,7 @@ class FileClip:
                 starts += [SeekPoint(*point) for point in parts[-1]["following"].tolist()]
         if self._index is None:  # The first scan fixes the segments that are rendered.
             times, damaged = (np.concatenate([part[key] for part in parts]) for key in ("times", "damaged"))
-            self._index = FrameIndex(times, damaged, starts)
+            self._index = FrameIndex(times, damaged, starts, float(parts[-1]["ends"][-1]))
         return parts
 
     def _segment(
@@ -101,21 +121,23 @@ class FileClip:
         progress: Progress,
     ) -> dict[str, Any]:
         times: list[float] = []
+        ends: list[float] = []
         damaged: list[bool] = []
         following: list[SeekPoint] = []  # The next segment's first frame, unless this segment is the last.
 
         def frames() -> Iterator[FileFrame]:
-            for frame in reader.read(start, self.segment_frames + 1):
+            for number, frame in enumerate(reader.read(start, self.segment_frames + 1), start.number):
                 if len(times) == self.segment_frames:
-                    following.append(SeekPoint.of(start.number + len(times), frame))
+                    following.append(SeekPoint.of(number, frame))
                 else:
                     times.append(frame.time)
+                    ends.append(frame.time + float(frame.duration * self.video.time_base))
                     damaged.append(frame.is_corrupt)
-                progress(min((start.number + len(times)) / max(self.video.header.frames, 1), 1))
-                yield FileFrame(self.video, frame)
+                progress(min((start.number + len(times)) / max(self.video.expected_frames, 1), 1))
+                yield FileFrame(self.video, self.working, number, frame)
 
         found = measure(frames(), before)
-        return {**found, "times": times, "damaged": damaged, "following": following}
+        return {**found, "times": times, "ends": ends[-1:], "damaged": damaged, "following": following}
 
 
 def _count(frames: Iterator[object], before: Findings | None) -> dict[str, int]:

@@ -28,6 +28,9 @@ class VideoFrame:
     def luma(self) -> np.ndarray:
         return self.planes[0]
 
+    def converted(self) -> "VideoFrame":
+        return self
+
     @property
     def even_shapes(self) -> list[tuple[int, int]]:
         """The planes' shapes in the result. A subsampled side must be even, so an odd row or column is dropped."""

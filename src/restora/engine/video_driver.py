@@ -1,55 +1,85 @@
 """The video driver: the steps analyse the clip, it is rendered in segments, and those are joined with the audio."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from restora.compute.devices import gpu_index
+from restora.engine.checkpoints import checkpointed
 from restora.engine.context import part_of
 from restora.engine.file_clip import FileClip
 from restora.engine.outcome import Outcome, OutputFile, metrics_of
 from restora.engine.rendering import SegmentRenderer
 from restora.engine.request import Destination
 from restora.engine.step import VideoStep
-from restora.media.video.encoding import Encoding
-from restora.media.video.reading import open_container, picture_stream
+from restora.media.video.bitrate import matching_crf
+from restora.media.video.copying import PictureCopy
+from restora.media.video.encoding import Encoding, joined_packets
 from restora.media.video.seeking import VideoFile
-from restora.media.video.writer import write_video
-from restora.tasks.video_params import VideoParams
+from restora.media.video.writer import ResultWriter
+from restora.tasks.video_params import VIDEO_MEDIA_TYPES, VideoParams
 
 ANALYSED, RENDERED, JOINED = 0.3, 0.98, 0.99  # The job's progress after those stages.
 
 
 def run_on_video(
-    steps: Sequence[VideoStep[Any, Any]], video: VideoFile, destination: Destination, segment_frames: int
+    steps: Sequence[VideoStep[Any, Any]], source: VideoFile, destination: Destination, segment_frames: int
 ) -> Outcome:
     """Every step analyses the source, not the result of the step before. All are then applied in one pass."""
     context, progress = steps[-1].context, destination.progress
     params: VideoParams = steps[-1].options
-    reference = context.inputs.get("reference")
-    clip = FileClip(video, segment_frames, destination.checkpoints, part_of(progress, 0, ANALYSED))
-    planned = [(step, step.analyse(clip)) for step in steps]
-    index = clip.index()
+    is_prores = source.header.codec == "prores"
+    format = params.result_format(is_prores)
+    codec = params.codec or ("prores" if is_prores and format == "mov" else None)
+    working = source.working_format(codec, params.max_side)
+    video = source.part(params.start_s, params.end_s)
+    reference = _matching_part(context.inputs["reference"], video) if "reference" in context.inputs else None
 
-    with open_container(video.source, video.field, video.limits) as source:
-        stream, gpu = picture_stream(source, video.field), gpu_index(context.runtime.device)
-        encoding = Encoding(stream, video.first, params.codec, params.crf, gpu_index=gpu)
-    rendering = part_of(progress, ANALYSED, RENDERED)
+    clip = FileClip(video, working, segment_frames, destination.checkpoints, part_of(progress, 0, ANALYSED))
+    planned = [(step, step.analyse(clip)) for step in steps]
+    reports, index = [step.report for step in steps], clip.index()
+    writer = ResultWriter(video, index.end_s, format, codec == "prores", params.keep_location)
+    copy = PictureCopy(video, writer)
+    is_as_asked = all(report.unchanged for report in reports) and working.size == video.size
+    encoding = None
+    if not (is_as_asked and copy.is_possible(codec, len(index.times))):
+        encoding = Encoding(video, working, _crf(params, clip), gpu_index=gpu_index(context.runtime.device))
+        writer.rehearse(encoding.add_stream, encoding.blank_packets())
+
     renderer = SegmentRenderer(
-        planned, video, index, encoding, context.runtime, destination.checkpoints, rendering
+        planned, clip, encoding, context.runtime, part_of(progress, ANALYSED, RENDERED)
     )
     segments = renderer.render_all(reference)
+    outcome = Outcome(OutputFile(destination.folder / f"result.{format}", VIDEO_MEDIA_TYPES[format]))
+    if encoding:
+        lost = writer.write(outcome.result.path, encoding.add_stream, partial(joined_packets, segments))
+        outcome.warnings = encoding.notes() + lost
+    else:
+        outcome.warnings = copy.write(outcome.result.path)
+    progress(JOINED)
 
-    outcome = Outcome(OutputFile(destination.folder / "result.mp4", "video/mp4"))
-    with open_container(video.source, video.field, video.limits) as source:
-        joining = part_of(progress, RENDERED, JOINED)
-        lost = write_video(outcome.result.path, source, encoding, segments, params.keep_location, joining)
-    outcome.warnings = encoding.notes + lost
-    if len(damaged := index.times[index.damaged] - index.times[0]):
+    if len(damaged := index.times[index.damaged] - index.times[0] + video.start_s):
         outcome.warnings.append(
             f"{len(damaged)} frames were damaged in the input, the first at {damaged[0]:.2f} s."
         )
-    reports = [step.report for step in steps]
-    outcome.output = {"codec": encoding.codec, "frames": len(index.times)}
+    outcome.output = {"codec": encoding.codec if encoding else video.header.codec, "frames": len(index.times)}
     outcome.metrics = metrics_of(reports)
     outcome.add(reports, destination.with_charts)
     return outcome
+
+
+def _crf(params: VideoParams, clip: FileClip) -> float | None:
+    if params.quality or clip.working.codec == "prores":
+        return params.crf
+    # This is a checkpoint, because another machine's trial could give a CRF that the finished segments lack.
+    found = checkpointed(clip.checkpoints, "crf", lambda: {"crf": matching_crf(clip.video, clip.working)})
+    return float(found["crf"])
+
+
+def _matching_part(reference: VideoFile, video: VideoFile) -> VideoFile:
+    """The reference has the same frames as the video, but may show them at another rate."""
+    if not video.start_s:
+        return reference
+    if reference.rate == video.rate:
+        return reference.part(video.start_s, None)
+    return reference.part(float((video.frames_skipped - 0.5) / reference.rate), None)

@@ -9,7 +9,6 @@ from restora.tasks.params import KeepLocation, Keyword, Params
 VideoCodec = Literal["h264", "hevc", "prores"]
 VideoFormat = Literal["mp4", "mov"]
 VIDEO_MEDIA_TYPES: dict[VideoFormat, str] = {"mp4": "video/mp4", "mov": "video/quicktime"}
-DEFAULT_QUALITY = 80
 
 
 class VideoParams(Params):
@@ -51,8 +50,8 @@ class VideoParams(Params):
         return end_s
 
     @property
-    def crf(self) -> float:
-        return 18 + (DEFAULT_QUALITY - (self.quality or DEFAULT_QUALITY)) * 0.4
+    def crf(self) -> float | None:
+        return None if self.quality is None else 18 + (80 - self.quality) * 0.4
 
     def result_format(self, input_is_prores: bool) -> VideoFormat:
         """An `output_url` that ends in .mp4 or .mov stands for `format`."""

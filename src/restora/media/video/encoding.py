@@ -1,102 +1,157 @@
 """Encodes frames to match a source video, in segments that can be joined without re-encoding."""
 
 import hashlib
+import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fractions import Fraction
 from types import TracebackType
 from typing import Any, BinaryIO, Self
 
 import av
 import numpy as np
 
-from restora.media.video.reading import planes_of
+from restora.media.upload import Readable
+from restora.media.video.conversion import WorkingFormat
+from restora.media.video.hdr import hdr10_of, side_data_notes
+from restora.media.video.reading import picture_stream, planes_of
+from restora.media.video.seeking import VideoFile
 
-ENCODERS = {"h264": "libx264", "hevc": "libx265"}
-COLOUR_TAGS = ("color_primaries", "color_trc", "colorspace", "color_range")
-HDR_DATA = ("MASTERING_DISPLAY_METADATA", "DYNAMIC_HDR_PLUS", "DOVI_METADATA", "DOVI_RPU_BUFFER")
-BT709, LIMITED, FULL = 1, 1, 2
+# ProRes's profiles, by FFmpeg's name, with the encoder's number and the codec tag for each.
+PRORES_PROFILES = {
+    "Proxy": (0, "apco"),
+    "LT": (1, "apcs"),
+    "Standard": (2, "apcn"),
+    "HQ": (3, "apch"),
+    "4444": (4, "ap4h"),
+    "XQ": (5, "ap4x"),
+}
+PRORES_BY_CRF = (
+    (18, "HQ"),
+    (26, "Standard"),
+    (34, "LT"),
+)  # From the qualities 80, 60 and 40. Below is Proxy.
+DEFAULT_CRF = 18
+PROGRESSIVE = 1  # FFmpeg's field order.
 # A segment is a series of packets. Each follows a header of its pts, dts, duration, size and keyframe flag.
 PACKET = struct.Struct("<qqqI?")
 
 
-def working_format(frame: av.VideoFrame, ten_bit: bool) -> dict[str, Any]:
-    """Options of `reformat` that give 4:2:0 planes of the frame's size, and leave its range alone."""
-    options = {
-        "width": frame.width,
-        "height": frame.height,
-        "format": "yuv420p10le" if ten_bit else "yuv420p",
-    }
-    if frame.format.is_rgb or frame.format.has_palette:
-        return options | {"dst_colorspace": "ITU709", "dst_color_range": LIMITED}
-    levels = FULL if frame.color_range == FULL or frame.format.name.startswith("yuvj") else LIMITED
-    return options | {"src_color_range": levels, "dst_color_range": levels}
-
-
 class Encoding:
-    """Encoder settings that match a source's video `stream` and its `first` frame.
+    """Encoder settings for `video`'s frames in the `working` format. ProRes with no `crf` keeps its profile.
 
     With a `gpu_index` (a CUDA device index), that GPU's NVENC encoder is used if it opens.
     """
 
     def __init__(
-        self, stream: Any, first: av.VideoFrame, codec: str | None, crf: float, *, gpu_index: int | None
+        self, video: VideoFile, working: WorkingFormat, crf: float | None, *, gpu_index: int | None = None
     ) -> None:
-        bits = first.format.components[0].bits
-        self.first, self.codec = first, codec or ("h264" if bits <= 8 else "hevc")
-        ten_bit = bits > 8 and self.codec == "hevc"
-        self.options, self.notes = (
-            working_format(first, ten_bit),
-            _conversion_notes(first, bits, 10 if ten_bit else 8),
-        )
-        height, width = first.height // 2 * 2, first.width // 2 * 2
-        self.plane_shapes = [(height, width), *[(height // 2, width // 2)] * 2]
-        self.time_base = stream.time_base
-        self.rate = Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000)
-        self.properties = {
+        self.video, self.working, self.codec = video, working, working.codec
+        colour, (height, width) = working.colour, working.plane_shapes[0]
+        self.hdr10 = hdr10_of(video.first)
+        self.tags = {
+            "color_primaries": colour.primaries,
+            "color_trc": colour.transfer,
+            "colorspace": colour.matrix,
+            "color_range": working.range if video.first.color_range or colour.full_range else 0,
+        }
+        self.properties: dict[str, Any] = self.tags | {
             "width": width,
             "height": height,
-            "time_base": self.time_base,
+            "time_base": video.time_base,
             "thread_type": "AUTO",
+            "field_order": PROGRESSIVE,
         }
-        self.properties |= {tag: getattr(first, tag) for tag in COLOUR_TAGS}
-        if "dst_colorspace" in self.options:
-            self.properties |= {"colorspace": BT709, "color_range": LIMITED}
-        if stream.sample_aspect_ratio:
-            self.properties["sample_aspect_ratio"] = stream.sample_aspect_ratio
-        if self.codec == "hevc":
-            self.properties["codec_tag"] = "hvc1"  # Apple's players accept no other HEVC tag.
-        if gpu_index is not None:
-            # Some GPUs lack NVENC, or lack it at this size. The software encoder is the fallback.
-            with suppress(av.FFmpegError, av.codec.codec.UnknownCodecError):
-                settings = {"preset": "p4", "rc": "vbr", "cq": f"{crf:g}", "b": "0", "gpu": str(gpu_index)}
-                self._choose(f"{self.codec}_nvenc", "p010le" if ten_bit else "yuv420p", settings)
-                return
-        # With info=0, x265's header omits machine details, so segments from different workers can be joined.
-        quiet = {"x265-params": "log-level=none:info=0"} if self.codec == "hevc" else {}
-        self._choose(
-            ENCODERS[self.codec], self.options["format"], {"crf": f"{crf:g}", "preset": "veryfast"} | quiet
-        )
+        if video.pixel_aspect:
+            self.properties["sample_aspect_ratio"] = video.pixel_aspect
+        if self.codec == "prores":
+            profile, self.properties["codec_tag"] = PRORES_PROFILES[self._prores_profile(crf)]
+            self._choose("prores_ks", working.name, {"profile": str(profile)})
+        else:
+            self._choose_mpeg(f"{DEFAULT_CRF if crf is None else crf:g}", gpu_index)
 
-    def planes(self, frame: av.VideoFrame) -> list[np.ndarray]:
-        return planes_of(frame.reformat(**self.options))
-
-    def set_up(self, encoder: Any) -> None:
-        for name, value in self.properties.items():
-            setattr(encoder, name, value)
-        encoder.options, encoder.framerate = dict(self.settings), self.rate
-        encoder.flags |= av.codec.context.Flags.global_header
+    def notes(self) -> list[str]:
+        """What the encoding loses."""
+        notes = self.working.notes() + side_data_notes(self.video.first)
+        if self.video.interlaced:
+            notes.append("The video was deinterlaced, to one picture for each pair of fields.")
+        if self.hdr10 and self.codec == "prores" and self.video.header.codec != "prores":
+            notes.append("HDR10 metadata was dropped; the colour tags were kept.")
+        return notes
 
     def opened(self) -> Any:
-        self.set_up(encoder := av.CodecContext.create(self.encoder_name, "w"))
+        self._set_up(encoder := av.CodecContext.create(self.encoder_name, "w"))
         encoder.open()
         return encoder
 
+    def add_stream(self, container: Any, source: Any) -> Any:
+        """Add the picture's stream to an output. Its encoder is only used to give the stream its header."""
+        if self.hdr10 and self.codec == self.video.header.codec == "prores":
+            # ProRes has its HDR10 metadata in the container, where PyAV can put it only by copying a stream's.
+            stream = container.add_stream_from_template(
+                picture_stream(source, self.video.field), opaque=False
+            )
+        else:
+            stream = container.add_stream(self.encoder_name, self.video.rate)
+        self._set_up(stream.codec_context)
+        stream.time_base = self.video.time_base
+        if (matrix := self.video.first.side_data.get("DISPLAYMATRIX")) is not None:
+            stream.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
+        return stream
+
+    def blank_packets(self) -> list[Any]:
+        """One encoded frame at the time of the first, with which to try a muxer."""
+        like, segment = av.VideoFrame(), io.BytesIO()
+        like.pts, like.duration, like.time_base = self.video.start_pts, 1, self.video.time_base
+        with SegmentEncoder(self, segment) as encoder:
+            encoder.write([np.zeros(shape, np.uint16) for shape in self.working.plane_shapes], like)
+        segment.seek(0)
+        (packet,) = read_packets(segment)
+        packet.dts = packet.pts
+        return [packet]
+
+    def _set_up(self, encoder: Any) -> None:
+        for name, value in self.properties.items():
+            setattr(encoder, name, value)
+        encoder.options, encoder.framerate = dict(self.settings), self.video.rate
+        encoder.flags |= av.codec.context.Flags.global_header
+
+    def _prores_profile(self, crf: float | None) -> str:
+        own = self.video.profile if self.video.header.codec == "prores" else None
+        if self.working.colour.subsampling == (1, 1):
+            return "XQ" if own == "XQ" else "4444"
+        if crf is None:
+            return own if own in PRORES_PROFILES else "HQ"
+        return next((name for most, name in PRORES_BY_CRF if crf <= most), "Proxy")
+
+    def _choose_mpeg(self, crf: str, gpu_index: int | None) -> None:
+        colour, hdr10 = self.working.colour, self.hdr10
+        settings = {} if colour.siting == "left" else {"chroma_sample_location": colour.siting}
+        if self.codec == "hevc":
+            self.properties["codec_tag"] = "hvc1"  # Apple's players accept no other HEVC tag.
+        # Through PyAV, NVENC can be given neither HDR10 metadata nor a siting.
+        if gpu_index is not None and colour.subsampling == (2, 2) and not hdr10 and not settings:
+            # Some GPUs lack NVENC, or lack it at this size. The software encoder is the fallback.
+            with suppress(av.FFmpegError, av.codec.codec.UnknownCodecError):
+                settings_on_gpu = {"preset": "p4", "rc": "vbr", "cq": crf, "b": "0", "gpu": str(gpu_index)}
+                self._choose(
+                    f"{self.codec}_nvenc", "p010le" if colour.bits > 8 else "yuv420p", settings_on_gpu
+                )
+                return
+        if self.codec == "hevc":
+            # With info=0, x265's header omits machine details, so segments from different workers can be joined.
+            library, own = "x265", {"log-level": "none", "info": "0"} | hdr10
+        else:
+            names = {"master-display": "mastering-display", "max-cll": "cll"}
+            library, own = "x264", {names[name]: value for name, value in hdr10.items()}
+        if own:
+            settings[f"{library}-params"] = ":".join(f"{name}={value}" for name, value in own.items())
+        self._choose(f"lib{library}", self.working.name, settings | {"crf": crf, "preset": "veryfast"})
+
     def _choose(self, encoder_name: str, pix_fmt: str, settings: dict[str, str]) -> None:
         self.encoder_name, self.settings, self.properties["pix_fmt"] = encoder_name, settings, pix_fmt
-        # Segments can be joined only if this digest of the stream's header is the same.
-        self.digest = hashlib.sha256(self.opened().extradata).hexdigest()[:12]
+        # Segments can be joined only if this digest of the stream's header is the same. ProRes has no header.
+        self.digest = hashlib.sha256(self.opened().extradata or repr(settings).encode()).hexdigest()[:12]
 
 
 class SegmentEncoder:
@@ -113,10 +168,15 @@ class SegmentEncoder:
         if error is None:
             self._store(self.encoder.encode())
 
-    def write(self, planes: list[np.ndarray], like: av.VideoFrame) -> None:
-        frame = av.VideoFrame(self.encoder.width, self.encoder.height, self.encoding.options["format"])
+    def write(self, planes: Sequence[np.ndarray], like: av.VideoFrame) -> None:
+        """Encode `planes`, less any odd row or column that the format cannot hold, at the time of `like`."""
+        working = self.encoding.working
+        frame = av.VideoFrame(self.encoder.width, self.encoder.height, working.name)
         for target, plane in zip(planes_of(frame), planes, strict=True):
-            target[:] = plane if plane.dtype == np.uint8 else np.minimum(plane, 1023)
+            kept = plane[: target.shape[0], : target.shape[1]]
+            target[:] = kept if working.colour.bits == 8 else np.minimum(kept, 1023)
+        for name, value in self.encoding.tags.items():  # ProRes repeats them in every frame.
+            setattr(frame, name, value)
         frame.pts, frame.time_base = like.pts, like.time_base
         self.durations[like.pts or 0] = like.duration
         self._store(self.encoder.encode(frame))
@@ -136,17 +196,13 @@ def read_packets(segment: BinaryIO) -> Iterator[Any]:
         yield packet
 
 
-def _conversion_notes(first: av.VideoFrame, bits: int, kept: int) -> list[str]:
-    losses = {
-        f"The result was reduced from {bits} to {kept} bits.": bits > kept,
-        f"The colours were converted from {first.format.name} to 4:2:0.": not any(
-            x in first.format.name for x in ("420", "nv12", "p010", "gray")
-        ),
-        "Transparency was dropped: MP4 holds none.": any(part.is_alpha for part in first.format.components),
-        "A row or column was dropped: 4:2:0 needs even sides.": first.height % 2 or first.width % 2,
-        "The video is interlaced, and its fields were warped together.": first.interlaced_frame,
-        "HDR metadata was dropped; the colour tags were kept.": any(
-            x.name in HDR_DATA for x in first.side_data
-        ),
-    }
-    return [note for note, holds in losses.items() if holds]
+def joined_packets(segments: Sequence[Readable]) -> Iterator[Any]:
+    last = None
+    for segment in segments:
+        with segment.open("rb") as file:
+            for packet in read_packets(file):
+                # A segment's first decoding times are guesses. They can be too early at a variable frame rate,
+                # and x265 can give an arbitrary number for a segment of one frame.
+                dts = min(packet.dts, packet.pts)
+                packet.dts = last = dts if last is None else max(dts, last + 1)
+                yield packet

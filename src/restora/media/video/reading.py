@@ -1,8 +1,9 @@
-"""Reading video files."""
+"""Opening video files, and reading their headers."""
 
+import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, cast
@@ -23,9 +24,11 @@ DEMUXER_RESTRICTIONS = {
 }
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # Photos in MP4's container, whose tiles look like streams.
 MIN_SIDE = 16
-# A file with no index counts as truncated if it ends this long before its stated duration. It was set by hand,
-# and no calibration is on record.
-TRUNCATION_TOLERANCE_S = 0.5
+# A file that states no length is measured on its first packets, up to this many or this many bytes.
+SAMPLE_PACKETS, SAMPLE_BYTES = 300, 16_000_000
+# A transport stream's stated length is the difference of its last and first times, which is too short if its
+# clock restarts. It is doubted if the file's size suggests this many times more.
+DOUBTED_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class VideoHeader:
     frames: int  # Perhaps an estimate.
     seconds: float
     codec: str
+    stated: bool  # Whether the file states its length. If not, that is estimated from the file's size.
 
     def frames_between(self, start_s: float, end_s: float | None) -> int:
         """About how many frames a trim keeps."""
@@ -70,15 +74,22 @@ def video_header(source: Readable, field: str, limits: Limits) -> VideoHeader:
 
 
 def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
+    """This may use up the container's first packets."""
     stream = picture_stream(container, field)
-    seconds = _seconds(container, stream)
-    frames = stream.frames or round(seconds * float(stream.guessed_rate or 30))
-    header = VideoHeader(
-        stream.width, stream.height, frames, seconds, stream.codec_context.codec.canonical_name
-    )
-    limits.enforce("max_video_pixels", header.width * header.height, field, "the pixel count of a frame")
-    limits.enforce("max_video_frames", header.frames, field, "the number of frames")
-    limits.enforce("max_video_s", header.seconds, field, "the duration in seconds")
+    limits.enforce("max_video_pixels", stream.width * stream.height, field, "the pixel count of a frame")
+    seconds, rate = _seconds(container, stream), float(stream.guessed_rate or 30)
+    frames = stream.frames or round(seconds * rate)
+    limits.enforce("max_video_frames", frames, field, "the number of frames")
+    limits.enforce("max_video_s", seconds, field, "the duration in seconds")
+    # A fragmented MP4 lists only its first fragment's frames, if any.
+    frames = max(frames, round(seconds * float(stream.average_rate or 0)))
+    stated = frames > 0
+    if not stated or is_transport_stream(container):
+        estimate = _frames_by_size(container, stream)
+        if estimate > DOUBTED_RATIO * frames:
+            frames, seconds, stated = estimate, estimate / rate, False
+    codec = stream.codec_context.codec.canonical_name
+    header = VideoHeader(stream.width, stream.height, frames, seconds, codec, stated)
     if min(header.width, header.height) < MIN_SIDE:
         raise InputError(
             field, f"its frames are {header.width} by {header.height}. They need {MIN_SIDE} pixels a side."
@@ -95,52 +106,17 @@ def picture_stream(container: Any, field: str) -> Any:
     return streams[0]
 
 
-def decode(container: Any, field: str, limits: Limits, before: int = 0) -> Iterator[av.VideoFrame]:
-    """Yield every frame, with increasing timestamps. After a seek, `before` is the number skipped."""
-    stream = picture_stream(container, field)
-    stream.thread_type = "AUTO"
-    step = max(round(1 / (Fraction(stream.guessed_rate or 30) * stream.time_base)), 1)
-    count, position, first, last, end_s = 0, None, stream.start_time or 0, 0, 0.0
+def is_transport_stream(container: Any) -> bool:
+    return bool(container.format.name == "mpegts")
 
-    def broken(cause: str) -> InputError:
-        reached = float((last - first) * stream.time_base) if count else 0
-        return InputError(
-            field,
-            f"the video {cause} after {before + count:,} frames, at {reached:.2f} s. Send the whole file again.",
-        )
 
-    try:
-        for packet in container.demux():
-            if packet.pts is not None:
-                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is not stream:
-                continue
-            if packet.is_corrupt:
-                raise broken("breaks off")
-            position = packet.pos if packet.size else position
-            for frame in packet.decode():
-                if frame.pts is None:
-                    frame.pts = last + step if count else 0
-                frame.pts = last = max(frame.pts, last + 1) if count else frame.pts
-                first, count = first if count or before else last, count + 1
-                frame.time_base = stream.time_base
-                limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
-                limits.enforce(
-                    "max_video_pixels", frame.width * frame.height, field, "the pixel count of a frame"
-                )
-                seconds = float((last - first) * stream.time_base)
-                limits.enforce("max_video_s", seconds, field, "the duration in seconds, at least,")
-                yield frame
-    except av.FFmpegError as error:
-        raise broken("is damaged or breaks off") from error
-    # An edit list may hide frames, so the frame count cannot show truncation. The last packet's position shows
-    # it if the file has an index, and the duration otherwise.
-    due_s = (container.duration or 0) / av.time_base + min(container.start_time or 0, 0) / av.time_base
-    indexed = "mov" in container.format.name and len(stream.index_entries)
-    if not count or (
-        position != stream.index_entries[-1].pos if indexed else end_s < due_s - TRUNCATION_TOLERANCE_S
-    ):
-        raise broken("breaks off")
+def is_mp4_or_mov(container: Any) -> bool:
+    return "mov" in container.format.name
+
+
+def frame_step(stream: Any) -> int:
+    """A frame's usual duration, in the stream's time base."""
+    return max(round(1 / (Fraction(stream.guessed_rate or 30) * stream.time_base)), 1)
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:
@@ -165,3 +141,14 @@ def _seconds(container: Any, stream: Any) -> float:
         if stream.duration
         else (container.duration or 0) / av.time_base
     )
+
+
+def _frames_by_size(container: Any, stream: Any) -> int:
+    """The number of frames: exact for a short file, and otherwise scaled from the bytes that the first take."""
+    count = 0
+    with suppress(av.FFmpegError):  # Damage is reported when the video is decoded.
+        for packet in container.demux(stream):
+            if packet.pos and count and (count >= SAMPLE_PACKETS or packet.pos >= SAMPLE_BYTES):
+                return math.ceil(count * container.size / packet.pos)
+            count += bool(packet.size)
+    return count

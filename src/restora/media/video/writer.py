@@ -1,107 +1,227 @@
-"""Writes an MP4 with new frames and the source's audio, rotation and tags."""
+"""Writes an MP4 or MOV with a picture and the source's other tracks, tags, chapters and timecode."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 
-from restora.errors import InputError
-from restora.media.upload import Readable
-from restora.media.video.encoding import Encoding, read_packets
+from restora.heartbeat import heartbeat
+from restora.media.video.audio import (
+    AudioTrack,
+    ConvertedAudio,
+    CopiedAudio,
+    FormatChangeError,
+    ways_to_write,
+)
+from restora.media.video.demuxing import MAX_GAP_S, demux, seconds_of, shift
+from restora.media.video.location import is_telemetry
+from restora.media.video.reading import is_mp4_or_mov, picture_stream
+from restora.media.video.seeking import VideoFile
+from restora.media.video.span import Span
+from restora.media.video.subtitles import TIMED_TEXT, SubtitleTrack, codec_of, read_cues
+from restora.media.video.tags import chapters_in, describe_like, file_tags, timecode_tags
 
-MP4_AUDIO = {"aac", "mp3", "ac3", "eac3", "opus", "alac", "flac"}
-AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
-CAPTURE_TAGS = ("creation_time", "title", "artist", "copyright", "make", "model")
-REPORT_EVERY = 100  # Packets between progress reports.
+AddPicture = Callable[[Any, Any], Any]  # Adds the picture's stream to an output, given the open source.
 
-AudioTracks = dict[int, tuple[Any, bool]]  # The result of `_add_audio`, by the index of the source's track.
-
-
-def write_video(
-    path: Path,
-    source: Any,
-    encoding: Encoding,
-    segments: Sequence[Readable],
-    keep_location: bool,
-    progress: Callable[[float], None],
-) -> list[str]:
-    """Join `segments` and add the audio of the open `source`. Return warnings about what was lost."""
-    notes: list[str] = []
-    with av.open(str(path), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
-        container.metadata.update(_tags(source.metadata, keep_location))
-        video: Any = container.add_stream(encoding.encoder_name, encoding.rate)
-        encoding.set_up(video.codec_context)  # This encoder is only used to give the stream its header.
-        video.time_base = encoding.time_base
-        if (matrix := encoding.first.side_data.get("DISPLAYMATRIX")) is not None:
-            video.set_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
-        audio = {x.index: copy for x in source.streams.audio if (copy := _add_audio(container, x, notes))}
-        if len(source.streams.video) > 1 or source.streams.subtitles or source.streams.data:
-            notes.append("Tracks other than the first picture and the sound were left out.")
-        streams = _video_packets(segments, video, encoding, progress), _audio_packets(source, audio)
-        for packet in heapq.merge(*streams, key=lambda packet: packet.dts * packet.time_base):
-            container.mux(packet)
-    return notes
+# Sound that starts less than this before the picture is an encoder's priming, so the picture sets time zero.
+MAX_PRIMING_S = Fraction(1, 10)
+REHEARSED_PACKETS = 8
+# With "unofficial", a copied stream keeps its Dolby Vision, spherical and stereoscopic boxes. Edit lists are in
+# the movie's time scale, whose default of milliseconds is too coarse for a cut.
+MUXER_OPTIONS = {"strict": "unofficial", "movie_timescale": "90000"}
 
 
-def _video_packets(
-    segments: Sequence[Readable], video: Any, encoding: Encoding, progress: Callable[[float], None]
-) -> Iterator[Any]:
-    last = None
-    for index, segment in enumerate(segments):
-        with segment.open("rb") as file:
-            for count, packet in enumerate(read_packets(file)):
-                # A segment's first decoding times are guesses. They can be too early at a variable frame rate,
-                # and x265 can give an arbitrary number for a segment of one frame.
-                dts = min(packet.dts, packet.pts)
-                packet.dts = last = dts if last is None else max(dts, last + 1)
-                packet.stream, packet.time_base = video, encoding.time_base
-                if not count % REPORT_EVERY:
-                    progress(index / len(segments))
-                yield packet
+class ResultWriter:
+    """Decides how each track is written by trying it in the muxer, so that none can fail after the rendering.
+
+    `end_s` is the end of the last frame, on the source's clock.
+    """
+
+    def __init__(
+        self, video: VideoFile, end_s: float, format: str, wants_pcm: bool, keep_location: bool
+    ) -> None:
+        self.video, self.format, self.keep_location = video, format, keep_location
+        self.left_out: list[str] = []
+        self.audio: dict[
+            int, str | None
+        ] = {}  # The encoder for each kept track, by its index. None is a copy.
+        with video.open() as source:
+            self.span = _span(video, source, Fraction(end_s).limit_denominator(10**9))
+            self.cues = read_cues(source)
+            picture = picture_stream(source, video.field)
+            for track in source.streams:
+                if track is not picture and (reason := self._plan(source, track, wants_pcm)):
+                    self.left_out.append(f"Track {track.index} ({_name_of(track)}) was left out: {reason}.")
+
+    def rehearse(self, add_picture: AddPicture, packets: Iterable[Any]) -> None:
+        """Write the file's header, a few packets of each track and its index, to memory."""
+        self._write(io.BytesIO(), {}, add_picture, packets, REHEARSED_PACKETS)
+
+    def write(self, path: Path, add_picture: AddPicture, packets: Callable[[], Iterable[Any]]) -> list[str]:
+        """Write the result, with the picture's `packets` on the source's clock. Return what was lost."""
+        while True:
+            try:
+                return (
+                    self._write(str(path), {"movflags": "+faststart"}, add_picture, packets()) + self.left_out
+                )
+            except FormatChangeError as change:
+                self.audio[change.args[0]] = "aac"
+
+    def _plan(self, source: Any, track: Any, wants_pcm: bool) -> str | None:
+        """Decide how to write `track`, or return why it is left out."""
+        if track.type == "audio":
+            for encoder in ways_to_write(track, self.format, wants_pcm) if track.codec_context else ():
+                if self._can_write(track.index, encoder):
+                    self.audio[track.index] = encoder
+                    return None
+            return "it is empty, or its codec cannot be read"
+        if track.index in self.cues:
+            if self.keep_location or not is_telemetry(self.cues[track.index]):
+                return None
+            del self.cues[track.index]
+            return "it holds the location, which only keep_location keeps"
+        if track.type == "subtitle":
+            return "only subtitles that are text can be kept"
+        if track.type == "data" and ("timecode" in track.metadata or _is_chapter_list(source, track)):
+            return None  # The muxer writes these anew.
+        return "a result holds one picture, its sound and its subtitles"
+
+    def _can_write(self, index: int, encoder: str | None) -> bool:
+        written = 0
+        with self.video.open() as source:
+            try:
+                with av.open(io.BytesIO(), "w", self.format, container_options=MUXER_OPTIONS) as container:
+                    # The track is tried from its beginning, since it may have nothing in the part that is kept.
+                    track = source.streams[index]
+                    start = (track.start_time or 0) * track.time_base
+                    tracks = self._add_audio(
+                        container, source, {index: encoder}, Span(start, Fraction(1), False, False)
+                    )
+                    for packet in islice(self._audio_packets(source, tracks, None), REHEARSED_PACKETS):
+                        container.mux(packet)
+                        written += 1
+            except (av.FFmpegError, ValueError, ZeroDivisionError, FormatChangeError):
+                return False
+        return written > 0
+
+    def _write(
+        self,
+        target: Any,
+        options: dict[str, str],
+        add_picture: AddPicture,
+        packets: Iterable[Any],
+        most: int | None = None,
+    ) -> list[str]:
+        video, span = self.video, self.span
+        with (
+            video.open() as source,
+            av.open(target, "w", self.format, container_options=MUXER_OPTIONS | options) as container,
+        ):
+            container.metadata.update(file_tags(source, self.keep_location))
+            container.set_chapters(chapters_in(source, span))  # type: ignore[arg-type]
+            original, picture = picture_stream(source, video.field), add_picture(container, source)
+            describe_like(picture, original, self.format)
+            picture.metadata.update(timecode_tags(source, original, video.start_s, video.rate))
+            audio = self._add_audio(container, source, self.audio, span)
+            notes, streams = [], [self._picture_packets(packets, picture)]
+            streams.append(self._audio_packets(source, audio, span))
+            for index, cues in self.cues.items():
+                subtitles = SubtitleTrack(container, source.streams[index], cues, span)
+                describe_like(subtitles.stream, source.streams[index], self.format)
+                streams.append(subtitles.packets())
+                if (codec := codec_of(source.streams[index])) != TIMED_TEXT:
+                    notes.append(
+                        f"The subtitles were converted from {codec} to plain timed text, without styles."
+                    )
+            parts = (islice(stream, most) for stream in streams)
+            for packet in heapq.merge(*parts, key=lambda packet: packet.dts * packet.time_base):
+                heartbeat()
+                container.mux(packet)
+            return list(dict.fromkeys([note for track in audio.values() for note in track.notes()] + notes))
+
+    def _add_audio(
+        self, container: Any, source: Any, encoders: dict[int, str | None], span: Span
+    ) -> dict[int, AudioTrack]:
+        tracks: dict[int, AudioTrack] = {}
+        for index, encoder in encoders.items():
+            track = source.streams[index]
+            tracks[index] = (
+                ConvertedAudio(container, track, span, encoder)
+                if encoder
+                else CopiedAudio(container, track, span)
+            )
+            describe_like(tracks[index].stream, track, self.format)
+        return tracks
+
+    def _picture_packets(self, packets: Iterable[Any], stream: Any) -> Iterator[Any]:
+        origin = round(self.span.origin / self.video.time_base)
+        for packet in packets:
+            packet.stream = stream
+            packet.time_base = self.video.time_base
+            shift(packet, -origin)
+            yield packet
+
+    def _audio_packets(self, source: Any, tracks: dict[int, AudioTrack], span: Span | None) -> Iterator[Any]:
+        if not tracks:
+            return
+        if is_mp4_or_mov(
+            source
+        ):  # In other containers, seeking and mending the clock need the picture's packets.
+            for stream in source.streams:
+                stream.discard = (
+                    av.stream.Discard.default if stream.index in tracks else av.stream.Discard.all
+                )
+        start_s = float(span.origin) if span and span.cuts_start else None
+        picture = picture_stream(source, self.video.field)
+        packets = demux(source, picture, start_s)
+        while packet := _next_readable(packets):
+            if packet[0].size and (track := tracks.get(packet[0].stream.index)):
+                yield from track.packets(packet[0])
+            elif (
+                span
+                and span.cuts_end
+                and (seconds_of(packet[0]) or 0) > span.origin + span.length + MAX_GAP_S
+            ):
+                break
+            if all(track.finished for track in tracks.values()):
+                break
+        for track in tracks.values():
+            (end := av.Packet()).stream = track.track
+            yield from track.packets(end)
 
 
-def _audio_packets(source: Any, audio: AudioTracks) -> Iterator[Any]:
-    for stream in source.streams:
-        stream.discard = av.stream.Discard.default if stream.index in audio else av.stream.Discard.all
-    try:
-        for packet in source.demux() if audio else ():
-            if packet.size and packet.stream.index in audio:
-                track, converted = audio[packet.stream.index]
-                if converted:
-                    yield from (encoded for samples in packet.decode() for encoded in track.encode(samples))
-                elif packet.dts is not None:
-                    packet.stream = track
-                    yield packet
-    except av.FFmpegError as error:
-        raise InputError("video", "its sound is damaged. Send the whole file again.") from error
-    yield from (encoded for track, converted in audio.values() if converted for encoded in track.encode())
+def _next_readable(packets: Iterator[Any]) -> list[Any]:
+    """The next packet, if any. The picture has been read whole, so an error here only ends the sound."""
+    with suppress(av.InvalidDataError):
+        return list(islice(packets, 1))
+    return []
 
 
-def _add_audio(container: Any, track: Any, notes: list[str]) -> tuple[Any, bool] | None:
-    """Add a stream for `track`. Return it and whether it is transcoded, or None if it is unreadable."""
-    if track.codec_context is None:
-        notes.append(f"Sound track {track.index} was left out: its codec cannot be read.")
-        return None
-    name = track.codec_context.codec.canonical_name
-    if name in MP4_AUDIO:
-        copy = container.add_stream_from_template(track)
-    else:
-        notes.append(f"The sound was converted from {name} to AAC, which MP4 holds.")
-        layout = {1: "mono", 6: "5.1", 8: "7.1"}.get(track.channels, "stereo")
-        if track.channels not in (1, 2, 6, 8):
-            notes.append(f"Its {track.channels} channels were mixed to stereo.")
-        copy = container.add_stream("aac", track.rate if track.rate in AAC_RATES else 48000, layout=layout)
-        copy.bit_rate = 96_000 * copy.channels
-    if track.language:
-        copy.metadata["language"] = track.language
-    return copy, name not in MP4_AUDIO
+def _span(video: VideoFile, source: Any, end_s: Fraction) -> Span:
+    origin = video.start_pts * video.time_base
+    if not video.start_s:
+        starts = [x.start_time * x.time_base for x in source.streams.audio if x.start_time is not None]
+        origin = min([origin, *(start for start in starts if start < origin - MAX_PRIMING_S)])
+    return Span(origin, end_s - origin, video.start_s > 0, video.end_pts < math.inf)
 
 
-def _tags(source: dict[str, str], keep_location: bool) -> dict[str, str]:
-    tags = {key.lower().removeprefix("com.apple.quicktime."): value for key, value in source.items()}
-    kept = {key: tags[key] for key in CAPTURE_TAGS if key in tags}
-    place = tags.get("location") or tags.get("location.iso6709")
-    return kept | ({"location": place} if keep_location and place else {})
+def _is_chapter_list(source: Any, track: Any) -> bool:
+    return (
+        bool(source.chapters())
+        and track.name == "bin_data"
+        and track.frames in range(len(source.chapters()), len(source.chapters()) + 2)
+    )
+
+
+def _name_of(track: Any) -> str:
+    """Words for a warning. A file's own text is shortened, and reduced to what prints."""
+    handler = "".join(filter(str.isprintable, track.metadata.get("handler_name", ""))).strip()[:40]
+    codec = track.codec_context.name if track.codec_context else None
+    return ", ".join(filter(None, (track.type, codec, handler)))
