@@ -44,7 +44,7 @@ def run_on_video(
     encoding = None
     if not (is_as_asked and copy.is_possible(codec, len(index.times))):
         encoding = Encoding(video, working, _crf(params, clip), gpu_index=gpu_index(context.runtime.device))
-        writer.rehearse(encoding.add_stream, encoding.blank_packets())
+        writer.rehearse(encoding.add_stream, encoding.blank_packets)
 
     renderer = SegmentRenderer(
         planned, clip, encoding, context.runtime, part_of(progress, ANALYSED, RENDERED)

@@ -1,5 +1,6 @@
-"""Audio tracks on their way into a result: copied where the container holds their codec, and else converted."""
+"""One audio track on its way into a result, either copied or converted."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -9,8 +10,6 @@ import av
 from restora.media.video.demuxing import seconds_of
 from restora.media.video.span import Span
 
-COPIED = {"aac", "mp3", "ac3", "eac3", "opus", "alac", "flac"}  # If the muxer takes the track in a rehearsal.
-KEPT_PCM = {f"pcm_{kind}{order}" for kind in ("s16", "s24", "s32", "f32") for order in ("le", "be")}
 AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
 AAC_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 8: "7.1"}
 AAC_BITS_PER_CHANNEL = 96_000
@@ -24,28 +23,19 @@ class FormatChangeError(Exception):
     """A track changes its sample rate or channels midway, so it cannot be copied."""
 
 
-def ways_to_write(track: Any, format: str, wants_pcm: bool) -> list[str | None]:
-    """The encoders to try for `track`, best first. None stands for a copy."""
-    name = track.codec_context.codec.canonical_name
-    if format == "mov" and (wants_pcm or name.startswith("pcm_")):
-        is_deep = track.format is not None and track.format.bits > 16
-        return [name if name in KEPT_PCM else "pcm_s24le" if is_deep else "pcm_s16le", "aac"]
-    return [None, "aac"] if name in COPIED else ["aac"]
-
-
-class AudioTrack:
+class AudioTrack(ABC):
     """Turns a source track's packets into the result's, whose times always increase."""
 
     stream: Any
 
     def __init__(self, track: Any, span: Span) -> None:
-        self.track, self.span = track, span
+        self.track, self.span, self.origin = track, span, span.origin_for(track)
         self.due: Fraction | None = None  # The time in the result at which the sound so far ends.
         self.damaged, self.finished = 0, False
 
+    @abstractmethod
     def packets(self, packet: Any) -> Iterator[Any]:
         """An empty `packet` ends the track."""
-        raise NotImplementedError
 
     def notes(self) -> list[str]:
         note = f"Sound track {self.track.index} is damaged: {self.damaged:,} of its packets were left out."
@@ -54,7 +44,7 @@ class AudioTrack:
     def _time_of(self, source_time: Fraction | None) -> Fraction:
         if source_time is None:
             return self.due or Fraction(0)
-        time = source_time - self.span.origin
+        time = source_time - self.origin
         if self.due is None or self.due < 0:
             return time
         leaps_out = time > max(self.due + MAX_STRAY_S, self.span.length) and not self.span.cuts_end
@@ -122,7 +112,7 @@ class ConvertedAudio(AudioTrack):
 
     def packets(self, packet: Any) -> Iterator[Any]:
         time = seconds_of(packet)
-        if time is not None and time < self.span.origin - MAX_STRAY_S and self.position is None:
+        if time is not None and time < self.origin - MAX_STRAY_S and self.position is None:
             return
         try:
             frames = packet.decode()
@@ -150,11 +140,7 @@ class ConvertedAudio(AudioTrack):
             self.resampler = av.AudioResampler(self.stream.format, self.stream.layout, self.rate)
             self.source_format = format
         if self.position is None or abs(time - Fraction(self.position, self.rate)) > JITTER_S:
-            self.position = (
-                round(min(time, self.span.length) * self.rate)
-                if self.position is None
-                else round(time * self.rate)
-            )
+            self.position = round(time * self.rate)
         frame.pts = None
         yield from self._encoded(self.resampler.resample(frame))
 

@@ -30,7 +30,7 @@ def matching_crf(video: VideoFile, working: WorkingFormat) -> float:
     """Encode short runs of the source, and compare their size with that of the same frames in the source."""
     encoding = Encoding(video, working, TRIAL_CRF)
     runs = min(math.ceil(video.expected_frames / FRAMES_PER_RUN), MAX_RUNS)
-    source_bytes = trial_bytes = 0
+    source_bytes = trial_bytes = 0.0
     for run in range(runs):
         offset_s = (run + 0.5) / runs * video.expected_frames / video.rate
         # A run that cannot be found or read is left out. Damage has been reported by the analysis.

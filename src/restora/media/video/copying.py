@@ -1,6 +1,7 @@
 """Returning a picture that no step changes without encoding it again."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -40,15 +41,15 @@ class PictureCopy:
             return False
         if not writer.keep_location and frames_hold_location(video.first):
             return False
-        if self.format == writer.format:
+        if self.is_whole_file:
             return True
-        if video.interlaced or self.container == "avi":  # AVI does not say when its frames are shown.
-            return False
-        return self.format is not None or self._fits_an_mp4(frame_count)
+        # AVI does not say when its frames are shown.
+        is_unfit = self.container == "avi" or (video.interlaced and self.format != writer.format)
+        return not is_unfit and self._can_remux(frame_count)
 
     def write(self, path: Path) -> list[str]:
         """Copy the file's bytes if they are the result, and otherwise its packets. Return what was lost."""
-        if self.format != self.writer.format or self._may_hold_location():
+        if not self.is_whole_file:
             return self.writer.write(path, self._add_stream, self._packets)
         with self.video.source.open("rb") as source, path.open("wb") as target:
             while chunk := source.read(CHUNK_BYTES):
@@ -56,11 +57,12 @@ class PictureCopy:
                 target.write(chunk)
         return []
 
-    def _may_hold_location(self) -> bool:
-        if self.writer.keep_location:
-            return False
+    @cached_property
+    def is_whole_file(self) -> bool:
+        if self.format != self.writer.format or self.writer.keep_location:
+            return self.format == self.writer.format
         with self.video.source.open("rb") as file:
-            return bool(self.writer.left_out) or boxes_may_hold_location(file)
+            return not self.writer.left_out and not boxes_may_hold_location(file)
 
     def _add_stream(self, container: Any, source: Any) -> Any:
         original = picture_stream(source, self.video.field)
@@ -91,17 +93,17 @@ class PictureCopy:
                 packet.dts = known - distance * frame_step(stream)
             yield from chain(first, packets)
 
-    def _fits_an_mp4(self, frame_count: int) -> bool:
+    def _can_remux(self, frame_count: int) -> bool:
         """Whether there is one packet for each frame, with times and a header that an MP4 can hold."""
         count, last = 0, None
         for packet in self._packets():
             if packet.pts is None or packet.dts is None or packet.dts > packet.pts:
                 return False
-            if (last is not None and packet.dts <= last) or (count and packet.has_sidedata("new_extradata")):
+            if last is not None and (packet.dts <= last or packet.has_sidedata("new_extradata")):
                 return False
-            count, last = count + 1, packet.dts
+            count, last = count + (packet.pts >= self.video.first.pts), packet.dts
         try:
-            self.writer.rehearse(self._add_stream, self._packets())
+            self.writer.rehearse(self._add_stream, self._packets)
         except (av.FFmpegError, ValueError):
             return False
         return count == frame_count

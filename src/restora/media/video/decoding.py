@@ -1,4 +1,4 @@
-"""Decoding a video's picture to progressive frames with increasing timestamps."""
+"""Decoding a video's picture to frames with increasing timestamps."""
 
 import heapq
 from collections import deque
@@ -9,7 +9,6 @@ import av
 
 from restora.errors import InputError
 from restora.limits import Limits
-from restora.media.video.deinterlacing import deinterlaced
 from restora.media.video.demuxing import demux
 from restora.media.video.reading import frame_step, is_mp4_or_mov, is_transport_stream, picture_stream
 
@@ -33,7 +32,7 @@ def decode(
     limits: Limits,
     before: int = 0,
     start_pts: int | None = None,
-) -> Generator[av.VideoFrame]:
+) -> Generator[Any]:
     """Yield the frames from a keyframe before `start_pts`, or else all. `before` frames count as skipped."""
     stream = picture_stream(container, field)
     stream.thread_type = "AUTO"
@@ -42,7 +41,7 @@ def decode(
         packets = _picture_packets(container, stream, start_pts)
         if start_pts is not None:
             packets = _from_keyframe(packets, start_pts - LEAD_IN_FRAMES * frame_step(stream))
-        for frame in deinterlaced(timed_frames(packets, stream, is_transport_stream(container))):
+        for frame in timed_frames(packets, stream, is_transport_stream(container)):
             first, count = first if count or start_pts is not None else frame.pts, count + 1
             seconds = float((frame.pts - first) * stream.time_base)
             limits.enforce("max_video_frames", count, field, "the number of frames, at least,")
@@ -61,7 +60,7 @@ def decode(
         ) from error
 
 
-def timed_frames(packets: Iterable[Any], stream: Any, skip_damage: bool) -> Iterator[av.VideoFrame]:
+def timed_frames(packets: Iterable[Any], stream: Any, skip_damage: bool) -> Iterator[Any]:
     """Decode `packets`, and give every frame a duration and a time that is later than the one before."""
     step, last = frame_step(stream), None
     for frame in _in_display_order(packets, stream, skip_damage):

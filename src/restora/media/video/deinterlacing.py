@@ -8,7 +8,7 @@ from typing import Any
 import av
 
 
-def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[Any]:
     """Each interlaced frame becomes the picture at its first field's time. Other frames pass untouched."""
     source = iter(frames)
     for frame in source:
@@ -22,6 +22,7 @@ def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
 
 def _filtered(frames: Iterable[Any], width: int, height: int, format: str) -> Iterator[av.VideoFrame]:
     graph: Any = None
+    frame: Any
     timings: deque[tuple[Any, ...]] = (
         deque()
     )  # The filter changes the time base, so the frames' own are kept.

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from copy import copy
 from fractions import Fraction
 from functools import cached_property
-from itertools import dropwhile, islice, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 from typing import Any, NamedTuple
 
 import av
@@ -18,6 +18,7 @@ from restora.limits import Limits
 from restora.media.upload import Readable
 from restora.media.video.conversion import WorkingFormat, chroma_siting
 from restora.media.video.decoding import decode
+from restora.media.video.deinterlacing import deinterlaced
 from restora.media.video.demuxing import demux
 from restora.media.video.reading import (
     MIN_SIDE,
@@ -30,7 +31,6 @@ from restora.media.video.reading import (
 
 # A frame this close before a trim's time counts as at it. Matroska and people round times to milliseconds.
 TRIM_TOLERANCE_S = 0.00051
-PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
 
 
 class SeekPoint(NamedTuple):
@@ -60,7 +60,7 @@ class VideoFile:
             self.rate = Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000)
             self.pixel_aspect: Fraction | None = stream.sample_aspect_ratio
             self.profile: str | None = stream.codec_context.profile
-            self.siting, self.interlaced = chroma_siting(stream), stream.field_order not in PROGRESSIVE
+            self.siting, self.interlaced = chroma_siting(stream), bool(self.first.interlaced_frame)
         self.turns, self.size = quarter_turns(self.first), (self.first.width, self.first.height)
         aspect = float(self.pixel_aspect or 1) * self.first.width / self.first.height
         self.upright_aspect = 1 / aspect if self.turns % 2 else aspect
@@ -105,7 +105,7 @@ class VideoFile:
             return round(self.start_s * self.rate)
         with self.open() as container:
             stream, count = picture_stream(container, self.field), 0
-            start_s = self.start_pts * self.time_base if is_mp4_or_mov(container) else None
+            start_s = float(self.start_pts * self.time_base) if is_mp4_or_mov(container) else None
             packets = (x for x in demux(container, stream, start_s) if x.stream is stream)
             for index, packet in enumerate(packets):
                 if (
@@ -148,6 +148,9 @@ class VideoFile:
         with closing(self._frames_from(self.start_pts)) as frames:
             yield from islice(in_part(frames), start.number, None)
 
+    def luma_of(self, frame: av.VideoFrame) -> np.ndarray:
+        return self.working_format().planes(frame)[0]
+
     def _frames_from(self, pts: int, before: int = 0) -> Generator[Any]:
         def is_early(frame: Any) -> bool:
             return bool(frame.pts < pts)
@@ -162,13 +165,13 @@ class VideoFile:
                 with suppress(InputError):
                     landed = next(frames)
                 if landed and is_early(landed):  # Otherwise the seek has failed, or has gone too far.
-                    yield from dropwhile(is_early, frames)
+                    yield from dropwhile(is_early, deinterlaced(chain([landed], frames)))
                     return
         with (
             self.open() as container,
             closing(decode(container, field, limits)) as frames,
         ):
-            yield from dropwhile(is_early, frames)
+            yield from dropwhile(is_early, deinterlaced(frames))
 
 
 def upright_size(source: Readable, field: str, limits: Limits) -> tuple[int, int]:

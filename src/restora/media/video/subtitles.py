@@ -13,6 +13,7 @@ import av
 from restora.heartbeat import heartbeat
 from restora.media.video.demuxing import seconds_of
 from restora.media.video.span import Span
+from restora.media.video.tags import describe_like
 
 TIMED_TEXT = "mov_text"
 TEXT_CODECS = {TIMED_TEXT, "subrip", "srt", "ass", "ssa", "webvtt", "text"}
@@ -66,6 +67,9 @@ class SubtitleTrack:
             self.stream = container.add_stream(TIMED_TEXT, time_base=TICK)
             self.stream.codec_context.subtitle_header = PLAIN_STYLE
         self.stream.time_base = TICK
+        describe_like(self.stream, track, container.format.name)
+        note = f"The subtitles were converted from {codec_of(track)} to plain timed text, without styles."
+        self.notes = [] if self.is_copied else [note]
         kept = ((span.clipped(cue.start, cue.end), cue.text) for cue in cues)
         self.cues = sorted((round(at[0] / TICK), round(at[1] / TICK), text) for at, text in kept if at)
 
