@@ -18,6 +18,8 @@ from PIL import ImageOps
 
 from restora.errors import InputError
 from restora.local import LocalRunner
+from restora.media.image.colour.icc import is_hdr
+from restora.media.image.colour.tone import for_display
 from restora.media.image.picture import Picture
 from restora.media.upload import Upload
 from restora.saving import saving
@@ -54,10 +56,11 @@ def classify(image: Image, **options: Any) -> list[tuple[str, float]]:
 def stabilize(
     video: FilePath, output: FilePath, *, overwrite: bool = False, **options: Any
 ) -> dict[str, float]:
-    """Write a steady MP4 to `output`, and return its metrics."""
+    """Write a steady MP4 or MOV to `output`, and return its metrics."""
     target = Path(output).expanduser()
     task = TASKS["stabilize"]
-    task.format_for(target.name, "output", None)
+    if format := task.format_for(target.name, "output", options.get("format")):
+        options["format"] = format
     with (
         saving(target, overwrite) as partial,
         TemporaryDirectory(prefix=".restora-", dir=target.parent) as folder,
@@ -72,7 +75,11 @@ def stabilize(
 def _restored(name: str, images: list[Image], options: dict[str, Any]) -> np.ndarray:
     for unused in options.keys() & {"format", "quality", "keep_location", "reference"}:
         raise InputError(unused, "it is for files, and this function returns an array.")
-    pixels = _in_memory(name, images, options, stacklevel=4)[0].with_alpha
+    picture = _in_memory(name, images, options, stacklevel=4)[0]
+    if is_hdr(picture.profile):
+        warnings.warn("The result was tone-mapped: an array cannot say that it is HDR.", stacklevel=3)
+        picture = for_display(picture)
+    pixels = picture.with_alpha
     like = images[0]
     if pixels.shape[2] == 1 and not (isinstance(like, np.ndarray) and like.ndim == 3):
         pixels = pixels[..., 0]
@@ -132,6 +139,8 @@ def _picture(source: Any, field: FileField) -> Picture:
         if source.mode not in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
             source = source.convert("RGBA" if source.has_transparency_data else "RGB")
     array = np.asarray(source)
+    if field.name == "mask" and array.dtype == bool:
+        array = array * np.uint8(255)
     pixels = _pixels(array / array.max() if field.kind == "kernel" and array.any() else array, field.name)
     colours = 3 if pixels.shape[2] > 2 else 1
     alpha = np.ascontiguousarray(pixels[..., colours:]) if pixels.shape[2] > colours else None

@@ -59,7 +59,7 @@ def test_two_inputs_never_share_a_result():
         (("dehaze", "a.JPG q/2.jpg", "one.jpg"), "must name a folder"),
         (("dehaze", "a.JPG", "a.gif"), "cannot end in .gif"),
         (("dehaze", "a.JPG", "a.v2"), "end a file's name"),
-        (("stabilize", "v/a.mov", "b.mov"), "the result is mp4"),
+        (("stabilize", "v/a.mov", "b.avi"), "the result is mp4 or mov"),
         (("stabilize", "q"), "no video"),
     ],
 )

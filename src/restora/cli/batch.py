@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
@@ -11,21 +10,26 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from restora.cli.plan import FORMATS, PlannedJob
-from restora.cli.runners import Files, FinishedJob, Runner
+from restora.cli.plan import PlannedJob
+from restora.cli.runners import Files, FinishedJob, Runner, Save
 from restora.errors import RestoraError, SetupError, UnavailableError
+from restora.logs import printable
 from restora.saving import saving
 from restora.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
 Report = dict[str, Any]
+
+# A job does not state its artifacts' types, so each is told from its first bytes. Any other is JSON.
+ARTIFACT_EXTENSIONS = {b"\x89P": ".png", b"II": ".tif", b"MM": ".tif"}
 
 
 @dataclass(frozen=True)
@@ -76,15 +80,14 @@ class Batch:
             return report | _failure("name_taken", item.conflict)
         if not self.overwrite and (done := next(filter(os.path.lexists, item.candidates), None)):
             return report | {"status": "skipped", "result": str(done)}
-        bar, name = bars.add_task(_printable(item.name.name), total=1), _printable(item.name.name)
-        format = FORMATS.get((item.extension or "").lower())
+        bar, name = bars.add_task(printable(item.name.name), total=1), printable(item.name.name)
         try:
             if item.base and self.task.returns == "video":
                 item.base.parent.mkdir(parents=True, exist_ok=True)
             with runner.run(
                 self.task,
                 {self.task.files[0].name: item.inputs, **self.files},
-                {**self.values, **({"format": format} if format else {})},
+                {**self.values, **({"format": item.format} if item.format else {})},
                 item.base and item.base.parent,
                 lambda stage, share: bars.update(bar, completed=share, description=f"{name}: {stage}"),
             ) as finished:
@@ -107,35 +110,46 @@ class Batch:
         if not item.base:
             return {"result": None, "artifacts": {}}
         result = item.path_for(done.media_type)
-        paths = {name: Path(f"{result}.{name}.png") for name in done.artifacts if self.artifacts}
-        for name, path in paths.items():
-            if self.overwrite or not path.exists():
-                with saving(path, self.overwrite) as partial:
-                    done.artifacts[name](partial)
+        paths = {
+            name: self._save_artifact(f"{result}.{name}", save)
+            for name, save in done.artifacts.items()
+            if self.artifacts
+        }
         # The result is saved last, because its existence marks the job as done.
         with saving(result, self.overwrite) as partial:
             done.result(partial)
         return {"result": str(result), "artifacts": {name: str(path) for name, path in paths.items()}}
+
+    def _save_artifact(self, stem: str, save: Save) -> Path:
+        (parent := Path(stem).parent).mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".restora-", dir=parent) as folder:
+            save(fetched := Path(folder, "artifact"))
+            with fetched.open("rb") as file:
+                path = Path(stem + ARTIFACT_EXTENSIONS.get(file.read(2), ".json"))
+            if self.overwrite or not path.exists():
+                with saving(path, self.overwrite) as partial:
+                    fetched.replace(partial)
+        return path
 
     def _print(self, report: Report) -> None:
         name = report["input"]
         if self.as_json:
             print(json.dumps(report), flush=True)
         elif report["status"] == "failed":
-            print(_printable(f"{name} failed. {report['error']['message']}"), file=sys.stderr)
+            print(printable(f"{name} failed. {report['error']['message']}"), file=sys.stderr)
         elif report["status"] == "skipped":
             print(
-                _printable(f"{name} skipped: {report['result']} exists. --overwrite replaces it."), flush=True
+                printable(f"{name} skipped: {report['result']} exists. --overwrite replaces it."), flush=True
             )
         else:
             print(
-                _printable(
+                printable(
                     f"{name}{' -> ' + report['result'] if report['result'] else ''}{_summary(self.task, report)}"
                 ),
                 flush=True,
             )
             for warning in report["warnings"]:
-                print(_printable(f"  {warning}"), file=sys.stderr)
+                print(printable(f"  {warning}"), file=sys.stderr)
 
 
 def _summary(task: Task, report: Report) -> str:
@@ -152,8 +166,3 @@ def _summary(task: Task, report: Report) -> str:
 
 def _failure(code: str, message: str, field: str | None = None) -> Report:
     return {"status": "failed", "error": {"code": code, "message": message, "field": field}}
-
-
-def _printable(text: str) -> str:
-    """Replace control characters, so that a file's name cannot send escape sequences to the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from restora.errors import SetupError
-from restora.formats import ImageFormat
-from restora.tasks.extensions import files_in
+from restora.tasks.extensions import RAW_EXTENSIONS, files_in, visible_files
 from restora.tasks.task import Task
 
-FORMATS: dict[str, ImageFormat] = {
+IMAGE_FORMATS = {
     ".jpg": "jpeg",
     ".jpeg": "jpeg",
     ".png": "png",
@@ -19,6 +18,7 @@ FORMATS: dict[str, ImageFormat] = {
     ".tiff": "tiff",
     ".avif": "avif",
 }
+FORMATS = IMAGE_FORMATS | {".mp4": "mp4", ".mov": "mov"}
 EXTENSION_OF = {
     "jpeg": ".jpg",
     "png": ".png",
@@ -26,6 +26,8 @@ EXTENSION_OF = {
     "tiff": ".tif",
     "avif": ".avif",
     "mp4": ".mp4",
+    "mov": ".mov",
+    "quicktime": ".mov",
     "json": ".json",
 }
 
@@ -35,23 +37,33 @@ class PlannedJob:
     name: Path  # The file, or a stack's folder or first file.
     inputs: tuple[Path, ...]
     base: Path | None  # The result's path without its extension, or None if the result is only printed.
-    extension: str | None = None  # None if it depends on the content, as it does for a HEIC input.
+    extensions: tuple[str, ...] = ()  # There are two if the content decides, as it does for a HEIC input.
     conflict: str | None = None  # Why the result cannot be saved.
 
     @property
     def candidates(self) -> list[Path]:
         """The paths that the result may be saved at."""
-        extensions = [".jpg", ".png"] if self.extension is None else [self.extension]
-        return [Path(f"{self.base}{extension}") for extension in extensions if self.base]
+        return [Path(f"{self.base}{extension}") for extension in self.extensions if self.base]
+
+    @property
+    def format(self) -> str | None:
+        """The format to ask for, so that the result's content is what its extension says."""
+        return FORMATS.get(self.extensions[0].lower()) if len(self.extensions) == 1 else None
 
     def path_for(self, media_type: str) -> Path:
-        return Path(
-            f"{self.base}{EXTENSION_OF[media_type.partition('/')[2]] if self.extension is None else self.extension}"
+        extension = (
+            self.extensions[0] if len(self.extensions) == 1 else EXTENSION_OF[media_type.partition("/")[2]]
         )
+        return Path(f"{self.base}{extension}")
 
 
 def plan(
-    task: Task, paths: list[Path], output: str | None, format: str | None, others: list[Path]
+    task: Task,
+    paths: list[Path],
+    output: str | None,
+    format: str | None,
+    others: list[Path],
+    codec: str | None = None,
 ) -> list[PlannedJob]:
     """Plan one job for each input. `others` are the files named by options, which are protected too."""
     # Among several inputs, a missing file fails only its own job.
@@ -62,7 +74,7 @@ def plan(
         target and target.suffix and not target.is_dir() and not str(output).endswith(("/", os.sep))
     )
     items = [
-        replace(item, extension=_extension(task, item.inputs[0], format))
+        replace(item, extensions=_extensions(task, item.inputs[0], format, codec))
         for item in (_plan_stacks if task.files[0].repeated else _plan_files)(task, paths, target)
     ]
     if not items:
@@ -74,14 +86,21 @@ def plan(
             )
         if task.returns == "image" and not task.format_for(target.name, "-o", format):
             raise SetupError(
-                f"-o: end a file's name in one of {', '.join(FORMATS)}, and a folder's in a slash."
+                f"-o: end a file's name in one of {', '.join(IMAGE_FORMATS)}, and a folder's in a slash."
             )
         task.format_for(target.name, "-o", format)
-        items = [replace(items[0], base=target.with_suffix(""), extension=target.suffix)]
+        items = [replace(items[0], base=target.with_suffix(""), extensions=(target.suffix,))]
     elif not target:  # A pattern such as *.jpg may match the results of an earlier run, so those are skipped.
         results = {path.resolve() for item in items for path in item.candidates}
         items = [item for item in items if item.name.resolve() not in results]
     return _check_conflicts(_disambiguate(items), others)
+
+
+def passed_over(paths: list[Path], items: list[PlannedJob]) -> list[Path]:
+    """The files in the searched folders that are neither an input nor a result."""
+    used = {path.resolve() for item in items for path in (*item.inputs, *item.candidates)}
+    folders = filter(Path.is_dir, dict.fromkeys(paths))
+    return [file for folder in folders for file in visible_files(folder) if file.resolve() not in used]
 
 
 def _plan_files(task: Task, paths: list[Path], target: Path | None) -> list[PlannedJob]:
@@ -116,7 +135,7 @@ def _plan_stacks(task: Task, paths: list[Path], target: Path | None) -> list[Pla
             if target
             else files[0].parent / f"{files[0].stem}.{task.participle or task.name}"
         )
-        earlier = {Path(f"{base}{extension}") for extension in FORMATS} if not target else set()
+        earlier = {Path(f"{base}{extension}") for extension in IMAGE_FORMATS} if not target else set()
         items.append(PlannedJob(files[0], tuple(file for file in files if file not in earlier), base))
     for folder in filter(Path.is_dir, paths):
         stacks = defaultdict(list)
@@ -131,8 +150,14 @@ def _plan_stacks(task: Task, paths: list[Path], target: Path | None) -> list[Pla
                 base = (
                     target or Path(f"{_with_real_name(folder)}-{task.participle or task.name}")
                 ) / stack.relative_to(folder)
-            items.append(PlannedJob(stack, tuple(frames), base))
+            items.append(PlannedJob(stack, _without_raw_twins(frames), base))
     return items
+
+
+def _without_raw_twins(frames: list[Path]) -> tuple[Path, ...]:
+    """A camera that saves RAW and JPEG gives each frame twice, in two sizes."""
+    developed = {frame.stem for frame in frames if frame.suffix.lower() not in RAW_EXTENSIONS}
+    return tuple(x for x in frames if x.suffix.lower() not in RAW_EXTENSIONS or x.stem not in developed)
 
 
 def _inputs_in(folder: Path, task: Task, results: Path | None) -> list[Path]:
@@ -154,13 +179,18 @@ def _sibling_folder(folder: Path, participle: str | None) -> Path | None:
     return Path(f"{_with_real_name(folder)}-{participle}") if participle else None
 
 
-def _extension(task: Task, source: Path, format: str | None) -> str | None:
+def _extensions(task: Task, source: Path, format: str | None, codec: str | None) -> tuple[str, ...]:
+    suffix = source.suffix.lower()
+    if task.returns == "video":
+        if format or codec:
+            return (EXTENSION_OF[format or ("mov" if codec == "prores" else "mp4")],)
+        return (".mp4", ".mov") if suffix in (".mov", ".mkv") else (".mp4",)  # Those two may hold ProRes.
     if task.returns != "image":
-        return ".mp4" if task.returns == "video" else ".json"
-    own = FORMATS.get(source.suffix.lower())
-    if own == "avif" and not format:  # AVIF is written only on request.
-        return None
-    return source.suffix if own and format in (None, own) else EXTENSION_OF.get(format or "")
+        return (".json",)
+    own = IMAGE_FORMATS.get(suffix)
+    if own and (format == own or (not format and own != "avif")):  # AVIF is written only on request.
+        return (source.suffix,)
+    return (EXTENSION_OF[format],) if format else (".jpg", ".png")
 
 
 def _disambiguate(items: list[PlannedJob]) -> list[PlannedJob]:
@@ -168,7 +198,7 @@ def _disambiguate(items: list[PlannedJob]) -> list[PlannedJob]:
     counts = Counter(_casefolded(path) for item in items for path in item.candidates)
     return [
         replace(item, base=Path(f"{item.base}{item.name.suffix}"))
-        if item.extension != item.name.suffix
+        if item.extensions != (item.name.suffix,)
         and any(counts[_casefolded(path)] > 1 for path in item.candidates)
         else item
         for item in items

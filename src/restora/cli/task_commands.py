@@ -1,17 +1,20 @@
 """A command for each of `TASKS`, with an option for each of its fields."""
 
 import inspect
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from restora.errors import InputError, SetupError
+from restora.logs import printable
 from restora.tasks.params import SERVICE_FIELDS
 from restora.tasks.task import Task
 
 FAILED_EXIT = 1
 DEFAULT_CONCURRENT_JOBS = 4
+MAX_NAMED = 20
 WHERE_PANEL = "Where it runs"
 EXIT_STATUS_HELP = (
     "Exit status: 0, all done or skipped; 1, a file failed; 2, a wrong command or set-up; 3, no service."
@@ -56,7 +59,7 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
         **fields: Any,
     ) -> None:
         from restora.cli.batch import Batch
-        from restora.cli.plan import plan
+        from restora.cli.plan import passed_over, plan
         from restora.cli.runners import InProcessRunner, ServiceRunner
 
         given = {name: value for name, value in fields.items() if value is not None}
@@ -70,12 +73,12 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
                 usual, *others = task.one_of
                 advice = f"pass it, as --{usual} {task.example[usual]}, or pass --{' or --'.join(others)}."
                 raise InputError(usual, advice)
-            items = plan(
-                task, inputs, output, getattr(params, "format", None), [path for (path,) in files.values()]
-            )
+            format, codec = getattr(params, "format", None), getattr(params, "codec", None)
+            items = plan(task, inputs, output, format, [path for (path,) in files.values()], codec)
         except InputError as error:
             options = (place if place == "-o" else f"--{place.replace('_', '-')}" for place in error.places)
             raise SetupError(f"{', '.join(options)}: {error.cause}") from error
+        _tell_of(passed_over(inputs, items))
         batch = Batch(task, files, values, overwrite, artifacts, as_json)
         if not batch.run(
             items, ServiceRunner(url, key) if url else InProcessRunner(device, artifacts), jobs if url else 1
@@ -94,6 +97,12 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
     cli.command(
         task.name, help=f"{task.summary}.", epilog=epilog, rich_help_panel="Tasks", no_args_is_help=True
     )(command)
+
+
+def _tell_of(unused: list[Path]) -> None:
+    if unused:
+        more = f", and {len(unused) - MAX_NAMED:,} more" if len(unused) > MAX_NAMED else ""
+        print(printable(f"Passed over {', '.join(map(str, unused[:MAX_NAMED]))}{more}."), file=sys.stderr)
 
 
 def _fields(task: Task) -> dict[str, Any]:

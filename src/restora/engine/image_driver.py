@@ -2,38 +2,52 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from restora.compute.metrics import SSIM_WINDOW, psnr, ssim
 from restora.compute.shift import best_shift, overlap
-from restora.engine.chain import run_image_steps
 from restora.engine.frames import Frames
 from restora.engine.outcome import Outcome, OutputFile, metrics_of
+from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import Destination, StepRequest
 from restora.engine.step import ImageStep
 from restora.limits import Limits
-from restora.media.image.files import read_image, write_image
+from restora.media.image.colour.tone import for_display, is_display_like
+from restora.media.image.files import read_image, resized
 from restora.media.image.picture import Picture
 from restora.media.image.stack import LazyPictures, frames_of
+from restora.media.image.writing import write_image, write_original
 from restora.tasks.image_params import ImageParams
+from restora.tasks.params import Params
 
 
-def read_source(request: StepRequest, limits: Limits) -> Frames[Picture]:
+def read_source(
+    request: StepRequest, last: Params, limits: Limits, with_attachments: bool = True
+) -> Frames[Picture]:
+    """`last` are the fields of the chain's last step, which set the size of the work."""
     field = request.task.files[0]
-    uploads = request.uploads[field.name]
-    if not field.repeated:
-        return Frames([read_image(uploads[0].content, field.name, limits)])
-    stack = frames_of(uploads, field.name, limits)
-    return Frames(LazyPictures(stack, limits), [frame.label for frame in stack])
+    uploads, max_side = request.uploads[field.name], last.max_side if isinstance(last, ImageParams) else None
+    if field.repeated:
+        stack = frames_of(uploads, field.name, limits)
+        return Frames(LazyPictures(stack, limits, max_side), [frame.label for frame in stack])
+    content, wanted = uploads[0].content, with_attachments and isinstance(last, ImageParams)
+    return Frames([read_image(content, field.name, limits, max_side=max_side, with_attachments=wanted)])
 
 
 def run_on_image(
-    steps: Sequence[ImageStep[Any, Any]], source: Frames[Picture], destination: Destination
+    steps: Sequence[ImageStep[Any, Any]],
+    source: Frames[Picture],
+    destination: Destination,
+    original: Path | None = None,
 ) -> Outcome:
-    """If the last step's task returns no image, the result is the steps' output as JSON."""
+    """If the last step's task returns no image, the result is the steps' output as JSON.
+
+    `original` is the file that `source` was read from. It is the result if no step changes anything.
+    """
     last, reports = steps[-1], [step.report for step in steps]
     reference = last.context.inputs.get("reference")  # It is read first, so that a damaged one fails at once.
-    result = run_image_steps(steps, source)[0]
+    result = run_photo_steps(steps, source)
     metrics = metrics_of(reports)
     if not isinstance(last.options, ImageParams):
         outcome = Outcome(OutputFile(destination.folder / "result.json", "application/json"), metrics=metrics)
@@ -41,21 +55,38 @@ def run_on_image(
         outcome.add(reports, destination.with_charts)
         outcome.result.path.write_text(json.dumps(outcome.output))
         return outcome
-    outcome = _save(result, last.options, destination)
+    unchanged = all(report.unchanged for report in reports)
+    outcome = _save(result, last.options, destination, original if unchanged else None)
     if reference:
         saved = read_image(outcome.result.path, "result", last.context.limits)
-        compare(outcome, saved, source[0], reference, any(report.may_be_shifted for report in reports))
+        pictures = [saved, source[0], resized(reference, result.size)]
+        if not all(map(is_display_like, pictures)) and len({picture.profile for picture in pictures}) > 1:
+            pictures = [for_display(picture) for picture in pictures]
+        shifted = any(report.may_be_shifted for report in reports)
+        compare(outcome, pictures[0], pictures[1], pictures[2], shifted)
     outcome.metrics |= metrics
     outcome.add(reports, destination.with_charts)
     return outcome
 
 
-def _save(picture: Picture, params: ImageParams, destination: Destination) -> Outcome:
+def _save(picture: Picture, params: ImageParams, destination: Destination, original: Path | None) -> Outcome:
     format = params.format or picture.return_format
-    result = OutputFile(destination.folder / f"result.{format}", f"image/{format}")
-    notes = write_image(picture, result.path, format, params.quality, params.keep_location)
-    if not (params.format or picture.format):
-        notes.append(f"The result is {format}: the input's own format cannot be written.")
+    result, notes = OutputFile(destination.folder / f"result.{format}", f"image/{format}"), []
+    if original and format == picture.format and not picture.reduced_from:
+        if write_original(original, result.path, format, params.keep_location):
+            unused = ["quality was not used: the photo is unchanged, and so was not encoded again."]
+            return Outcome(result, warnings=unused if params.quality else [])
+        notes.append(
+            "The photo was encoded again, because a location could not be removed from the file itself."
+        )
+    notes += write_image(picture, result.path, format, params.quality, params.keep_location)
+    if not params.format and format != picture.format:
+        cause = (
+            "avif is written only on request"
+            if picture.format
+            else "the input's own format cannot be written"
+        )
+        notes.append(f"The result is {format}: {cause}.")
     return Outcome(result, warnings=[*picture.notes, *notes])
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from restora.compute.models import Model
 from restora.compute.runtime import Runtime
-from restora.engine.chain import run_image_steps
 from restora.engine.checkpoints import Checkpoints
 from restora.engine.context import Progress, RunContext, ignore_progress, part_of
 from restora.engine.image_driver import read_source, run_on_image
 from restora.engine.outcome import Outcome
+from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import DecodedInputs, Destination, StepRequest
 from restora.engine.step import Report, Step, VideoStep
 from restora.engine.video_driver import ANALYSED, run_on_video
@@ -65,7 +65,11 @@ class Engine:
             if is_video:
                 video = steps[0].context.inputs[first.task.files[0].name]
                 return run_on_video(steps, video, destination, self.segment_frames)
-            return run_on_image(steps, read_source(first, self.limits), destination)
+            source, upload = (
+                read_source(first, chain[-1].params, self.limits),
+                first.uploads[first.task.files[0].name][0],
+            )
+            return run_on_image(steps, source, destination, upload.path if upload.decoded is None else None)
 
         return self.runtime.run(attempt)
 
@@ -75,8 +79,8 @@ class Engine:
 
         def attempt() -> tuple[Picture, list[Report]]:
             steps = self._steps(chain, models, ignore_progress)
-            result = run_image_steps(steps, read_source(chain[0], self.limits))[0]
-            return result, [step.report for step in steps]
+            source = read_source(chain[0], chain[-1].params, self.limits, with_attachments=False)
+            return run_photo_steps(steps, source), [step.report for step in steps]
 
         return self.runtime.run(attempt)
 

@@ -105,8 +105,6 @@ class Task:
         extension = format_word(PurePosixPath(path).suffix[1:])
         formats = {"image": get_args(ImageFormat), "video": get_args(VideoFormat)}.get(self.returns)
         fitting = (asked,) if asked else formats or ("json",)
-        if self.returns == "video" and not asked and field != "output_url":
-            fitting = ("mp4",)
         if extension in KNOWN_EXTENSIONS and extension not in fitting:
             raise InputError(
                 field,

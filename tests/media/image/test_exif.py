@@ -2,7 +2,7 @@ import pytest
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
 
-from restora.media.image.exif import exposure_of
+from restora.media.image.metadata.exposure import exposure_of
 
 # On a picture of 4000 by 3000, a 35 mm equivalent of 26 mm is 3005 px.
 PHONE = {"FocalLengthIn35mmFilm": 26, "ExifImageWidth": 4000, "ExifImageHeight": 3000}

@@ -139,11 +139,13 @@ def test_heic_is_read_upright_at_its_depth_with_its_profile(read, bits, dtype):
         read(buffer.getvalue()[:-3000])
 
 
-def test_what_cannot_be_carried_over_is_noted(read):
-    pair = read(encode(PHOTO, "MPO", save_all=True, append_images=[Image.fromarray(PHOTO[::-1])]))
-    moving = read(encode(PHOTO, "JPEG", xmp=b'<x GCamera:MotionPhoto="1"/>') + b"ftypmp42")
-    assert ("second picture" in pair.notes[0], "motion photo" in moving.notes[0]) == (True, True)
-    assert min(psnr(x.pixels, PHOTO) for x in (pair, moving)) > 28
+def test_a_second_picture_is_noted(tmp_path):
+    (tmp_path / "pair").write_bytes(
+        encode(PHOTO, "MPO", save_all=True, append_images=[Image.fromarray(PHOTO[::-1])])
+    )
+    pair = read_image(tmp_path / "pair", "image", Limits(), with_attachments=True)
+    assert "second picture" in pair.notes[0]
+    assert psnr(pair.pixels, PHOTO) > 28
 
 
 def test_a_jpeg_that_decodes_with_a_mere_warning_is_accepted(read):

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from restora.errors import InputError
+from restora.heartbeat import heartbeat
 from restora.limits import Limits
-from restora.media.image.files import image_size, page_count, read_image
+from restora.media.image.files import image_size, page_count, raw_white_balance, read_image
 from restora.media.image.picture import Picture
 from restora.media.upload import Upload
 
@@ -19,21 +20,32 @@ class StackFrame:
     page: int | None
     label: str  # How messages name it, such as `images[2] "IMG_12.jpg"`.
 
-    def read(self, limits: Limits) -> Picture:
-        return read_image(self.path, self.label, limits, self.page)
-
 
 class LazyPictures(Sequence[Picture]):
-    """Frames that are decoded each time they are used, so that one at a time is in memory."""
+    """Frames that are decoded each time they are used, so that one at a time is in memory.
 
-    def __init__(self, frames: Sequence[StackFrame], limits: Limits) -> None:
-        self.frames, self.limits = frames, limits
+    RAW frames are all developed with the white balance of the first.
+    """
+
+    def __init__(self, frames: Sequence[StackFrame], limits: Limits, max_side: int | None = None) -> None:
+        self.frames, self.limits, self.max_side = frames, limits, max_side
+        self.white_balance = raw_white_balance(frames[0].path, frames[0].label, limits)
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.frames[index].read(self.limits)
+        heartbeat()
+        frame = self.frames[index]
+        return read_image(
+            frame.path,
+            frame.label,
+            self.limits,
+            frame.page,
+            self.max_side,
+            with_attachments=index == 0,  # The result takes the first frame's.
+            white_balance=self.white_balance,
+        )
 
 
 def frames_of(uploads: Sequence[Upload], field: str, limits: Limits) -> list[StackFrame]:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from restora.errors import InputError
 from restora.limits import Limits
+from restora.media.image.colour.tone import for_method
 from restora.media.image.files import image_size, read_image
 from restora.media.image.picture import Picture
 from restora.media.upload import Upload
@@ -45,7 +46,7 @@ def read_thumbnail(path: Path, field: str, limits: Limits, side: int) -> np.ndar
     """The `thumbnail` of a file's largest square. A large picture is reduced while it is decoded."""
     short, long = sorted(image_size(path, field, limits))
     max_side = long * side * OVERSAMPLING // short
-    return thumbnail(read_image(path, field, limits, max_side=max_side), side)
+    return thumbnail(for_method(read_image(path, field, limits, max_side=max_side))[0], side)
 
 
 def gallery_of(

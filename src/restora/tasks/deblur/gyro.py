@@ -11,7 +11,7 @@ from torch import Tensor
 from restora.compute.gyro import fine_ticks, integrate_rates
 from restora.errors import InputError
 from restora.media.gyro.log import DIRECTIONS, GyroLog, apply_overrides
-from restora.media.image.exif import Exposure, exposure_of
+from restora.media.image.metadata.exposure import Exposure, exposure_of
 from restora.media.image.picture import Picture
 from restora.media.orientation import QUARTER_TURNS
 from restora.tasks.deblur.method.gyro import GyroMotion, find_start, match_to_photo
@@ -47,7 +47,7 @@ def motion_from_gyro(
     log, camera = apply_overrides(log, params, "gyro"), params.known_camera
     notes += log.notes
     height, width, _ = source.pixels.shape
-    tags = exposure_of(source.exif, width, height)
+    tags = exposure_of(source.metadata.exif, *source.input_size)
     by_orientation, span = _motions_from_metadata(log, camera, source, tags)
     if camera.readout_time is None and not log.readout_s:
         notes.append("camera has no readout_time, so all rows were taken to be exposed at once.")
@@ -90,8 +90,8 @@ def motion_from_gyro(
         "used": True,
         "exposure_start": round(first_row, 5),
         "exposure_time": motion.exposure,
-        "fx": round(motion.focal[0] * motion.scale, 1),
-        "shift": [round(part, 2) for part in motion.shift],
+        "fx": round(motion.focal[0] * motion.scale / source.scale, 1),
+        "shift": [round(part / source.scale, 2) for part in motion.shift],
     }
 
 
@@ -147,10 +147,10 @@ def _motions_from_metadata(
         motions[*to_camera.flat, *readout_times] = GyroMotion(
             times,
             angles @ to_camera.T,
-            focal=(focal, camera.fy or focal),
-            center=(
-                (width - 1) / 2 if camera.cx is None else camera.cx,
-                (height - 1) / 2 if camera.cy is None else camera.cy,
+            focal=(focal * source.scale, (camera.fy or focal) * source.scale),
+            center=source.from_input(
+                (source.input_size[0] - 1) / 2 if camera.cx is None else camera.cx,
+                (source.input_size[1] - 1) / 2 if camera.cy is None else camera.cy,
             ),
             start=start - float(min(readout_times.sum(), 0)),
             exposure=exposure,
@@ -166,7 +166,7 @@ def _sensor_orientations(log: GyroLog, source: Picture) -> list[int]:
     """
     height, width, _ = source.pixels.shape
     portrait = height > width
-    if source.orientation != 1 or not (portrait or log.sensor_axes or source.exif):
+    if source.orientation != 1 or not (portrait or log.sensor_axes or source.metadata.exif):
         return [source.orientation]
     likeliest = 6 if portrait and log.phone_axes else 1
     return [likeliest, *(orientation for orientation in QUARTER_TURNS if orientation != likeliest)]

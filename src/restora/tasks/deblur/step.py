@@ -16,6 +16,7 @@ from restora.compute.pixels import to_pixels, to_planes
 from restora.engine.frames import Frames, with_pixels
 from restora.engine.step import ImageStep
 from restora.media.gyro.log import unused_without_log
+from restora.media.image.colour.tone import gamma_of
 from restora.media.image.picture import Picture
 from restora.tasks.deblur.gyro import motion_from_gyro
 from restora.tasks.deblur.method.blind.diagnosis import FAILED, Diagnosis, diagnose
@@ -28,6 +29,7 @@ from restora.tasks.deblur.method.frame import deblur
 from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, Motion, RigidMotion
 from restora.tasks.deblur.method.noise import noise_bands
 from restora.tasks.deblur.method.refine import refine, typical_streak
+from restora.tasks.deblur.reduced import reduced_field, reduced_kernel
 
 if TYPE_CHECKING:
     from restora.tasks.deblur.spec import DeblurParams  # noqa: F401
@@ -35,7 +37,8 @@ if TYPE_CHECKING:
 Given = RigidMotion | FieldMotion | KernelMotion
 
 BLIND_MODEL = "deblur-blind"
-USUAL_GAMMA, USUAL_LENGTH_PX = 2.2, 15.0
+MOTION_FILES = ("motion_field", "kernel", "gyro")
+USUAL_LENGTH_PX = 15.0
 CONTRADICTED = (
     "The photo does not show that motion, and would get no sharper with it. "
     "Check its direction and size, or send refine=false to use it anyway."
@@ -48,7 +51,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         self.blind_network = self.model.companions[BLIND_MODEL].network
         # A photo that the GPU has no room for stays on the host, and goes there in tiles or reduced.
         device = None if self.context.runtime.short_of_memory else self.model.device
-        self.image, self.gamma = to_planes(self.source.pixels, device), self.options.gamma or USUAL_GAMMA
+        self.image, self.gamma = to_planes(self.source.pixels, device), self._gamma()
         self.bands = noise_bands(self.image).to(self.model.device)
         self.context.progress(0.02)
         known = self._from_gyro() if "gyro" in self.context.inputs else self._as_given()
@@ -61,6 +64,13 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             result = self._repair(self._diagnose())
         return frames if result is None else with_pixels(frames[0], to_pixels(result, self.source.pixels))
 
+    def needs_proportional_light(self) -> bool:
+        """The solver blurs light. The blind network was trained on photos as a display shows them."""
+        return bool(self.options.motion) or any(name in self.context.inputs for name in MOTION_FILES)
+
+    def stated_gamma(self) -> float | None:
+        return self.options.gamma
+
     @classmethod
     def warm_up(cls, model: Model) -> None:
         squares = torch.rand(1, 3, 6, 8, generator=torch.Generator().manual_seed(0))
@@ -71,6 +81,10 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         )
         blind.try_half_precision(blind.network, lambda: Passes(blind.network, image).restore()[0])
 
+    def _gamma(self) -> float:
+        """The engine has already applied a stated gamma to a photo whose curve it replaced."""
+        return gamma_of(self.source) if self.source.recoded else self.options.gamma or gamma_of(self.source)
+
     def _as_given(self) -> Motion | None:
         self.report.warnings += unused_without_log(self.options.log_fields())
         motion = given = self._given_motion()
@@ -78,17 +92,19 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             return None
         if self.options.refine:
             motion = refine(self.image, motion, self.gamma, self._noise(self._length(motion)))
-        self.report.output["motion"] = _describe(motion) | {"refined": motion is not given}
+        self.report.output["motion"] = _describe(motion, self.source) | {"refined": motion is not given}
         return motion
 
     def _given_motion(self) -> Given | None:
-        inputs, (height, width, _) = self.context.inputs, self.source.pixels.shape
+        inputs, photo = self.context.inputs, self.source
         if spec := self.options.motion:
-            return RigidMotion(spec.rotation, spec.center_in(width, height), spec.shift, spec.start)
+            center = photo.from_input(*spec.center_in(*photo.input_size))
+            shift = spec.shift[0] * photo.scale, spec.shift[1] * photo.scale
+            return RigidMotion(spec.rotation, center, shift, spec.start)
         if "motion_field" in inputs:
-            return FieldMotion(torch.from_numpy(inputs["motion_field"]))
+            return FieldMotion(reduced_field(torch.from_numpy(inputs["motion_field"]), photo))
         if "kernel" in inputs:
-            return KernelMotion(torch.from_numpy(inputs["kernel"]))
+            return KernelMotion(reduced_kernel(torch.from_numpy(inputs["kernel"]), photo.scale))
         return None
 
     def _from_gyro(self) -> Motion | None:
@@ -140,7 +156,9 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             self._report(diagnosis.kind, diagnosis.size_px, RigidMotion())
             self.report.output |= {"motion": None, "unchanged": asdict(diagnosis.unchanged or FAILED)}
             return None
-        center = [round(x, 1) for x in done.kernels.centres[done.kernels.best].tolist()]
+        center = [
+            round(x, 1) for x in self.source.to_input(*done.kernels.centres[done.kernels.best].tolist())
+        ]
         self.report.output["motion"] = {"source": "estimate", "center": center}
         self.report.charts["kernel"] = partial(_draw_kernel, done.kernels)
         self.report.may_be_shifted = True
@@ -148,7 +166,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         return done.image
 
     def _report(self, kind: str, length: float, motion: Motion) -> None:
-        output, size = self.report.output, {"length_px": round(length, 2)}
+        output, size = self.report.output, {"length_px": round(length / self.source.scale, 2)}
         output |= {
             "blur": {"kind": kind} | size,
             "motion": output.get("motion", {}) | size,
@@ -169,16 +187,17 @@ def _draw_kernel(kernels: KernelGrid) -> np.ndarray:
     return (kernel / kernel.max() * 65535).round().numpy().astype(np.uint16)[..., None]
 
 
-def _describe(motion: Given) -> dict[str, Any]:
+def _describe(motion: Given, photo: Picture) -> dict[str, Any]:
+    """In the input's coordinates."""
     if isinstance(motion, KernelMotion):
         return {"source": "kernel", "scale": round(motion.scale, 4), "angle": round(motion.angle, 4)}
-    shift = [round(part, 3) for part in motion.shift]
+    shift = [round(part / photo.scale, 3) for part in motion.shift]
     if isinstance(motion, FieldMotion):
         return {"source": "motion_field", "scale": round(motion.scale, 4), "shift": shift}
     return {
         "source": "motion",
         "rotation": round(motion.rotation, 6),
-        "center": list(motion.center),
+        "center": [round(x, 6) for x in photo.to_input(*motion.center)],
         "shift": shift,
         "anchor": "middle" if motion.start else "start",
     }

@@ -35,6 +35,7 @@ class StackPixels(Sequence[np.ndarray]):
         self.frames = frames
         self.notes: dict[int, tuple[str, ...]] = {}
         self.profiles: dict[int, int] = {}
+        self.scale = 1.0
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -42,6 +43,7 @@ class StackPixels(Sequence[np.ndarray]):
     def __getitem__(self, index: Any) -> Any:
         picture = self.frames[index]
         self.notes[index], self.profiles[index] = picture.notes, hash(picture.profile)
+        self.scale = picture.scale
         return picture.with_alpha
 
 
@@ -66,13 +68,15 @@ class Fuse(ImageStep["FuseParams", PlacedFrames]):
                 f"{labels[others[0]]} has another colour profile than the first; it was not used."
             )
         if not options.align and (offset := max(place.offset_px for place in plan.placements)) > GHOSTING_PX:
-            warnings.append(f"align is off, but the frames lie up to {offset:.0f} pixels apart.")
+            warnings.append(
+                f"align is off, but the frames lie up to {offset / pixels.scale:.0f} pixels apart."
+            )
         return plan
 
     def apply(self, frames: Frames[Picture], plan: PlacedFrames) -> Frames[Picture]:
         fused, stack = blend(self.model.network, plan, self.context.stage(PLACED, BLENDED)), plan.stack
-        self._report(fused, plan)
         first = frames[0]
+        self._report(fused, plan, first)
         result = replace(
             first,
             pixels=fused.pixels[..., : stack.colours],
@@ -86,7 +90,7 @@ class Fuse(ImageStep["FuseParams", PlacedFrames]):
     def warm_up(cls, model: Model) -> None:
         warm_up(model)
 
-    def _report(self, fused: Fused, plan: PlacedFrames) -> None:
+    def _report(self, fused: Fused, plan: PlacedFrames, first: Picture) -> None:
         self.report.measure = partial(
             fusion_metrics, fused.pixels, plan, self.context.stage(BLENDED, MEASURED)
         )
@@ -98,8 +102,19 @@ class Fuse(ImageStep["FuseParams", PlacedFrames]):
         self.report.output["frames"] = [
             {
                 "share": round(float(count / counts.sum()), 4),
-                "matrix": None if placement.matrix is None else placement.matrix.round(6).tolist(),
+                "matrix": None
+                if placement.matrix is None
+                else _at_input_size(placement.matrix, first).round(6).tolist(),
                 "gain": placement.gain.mean(1).round(4).tolist(),
             }
             for placement, count in zip(plan.placements, counts, strict=True)
         ]
+
+
+def _at_input_size(matrix: np.ndarray, frame: Picture) -> np.ndarray:
+    """An alignment, (2, 3), in the coordinates of the input before `max_side` reduced it."""
+    if not frame.reduced_from:
+        return matrix
+    (x, y), (right, below) = frame.from_input(0, 0), frame.from_input(1, 1)
+    reduction = np.array([[right - x, 0, x], [0, below - y, y], [0, 0, 1]])
+    return (np.linalg.inv(reduction) @ np.vstack([matrix, [0, 0, 1]]) @ reduction)[:2]

@@ -1,4 +1,4 @@
-"""A photo's capture data."""
+"""The exposure time and focal length that a photo's EXIF gives."""
 
 import math
 import struct
@@ -26,24 +26,6 @@ class Exposure:
     # True if the lengths are in sensor pixels. They are then too long if an editor shrank the picture without
     # updating the tags.
     in_sensor_pixels: bool = False
-
-
-def exif_for_result(blob: bytes | None, keep_location: bool) -> bytes | None:
-    """The EXIF data to write to a result.
-
-    It drops the orientation, the thumbnail, XMP and the maker note, which may repeat the location. The GPS tags
-    are dropped unless `keep_location` is set.
-    """
-    with suppress(*EXIF_ERRORS):  # Broken tags are no reason to refuse a valid picture.
-        if blob:
-            exif = _parsed(blob)
-            exif.get_ifd(ExifTags.IFD.Exif).pop(Tag.MakerNote, None)
-            for tag in (Tag.Orientation, Tag.XMLPacket):
-                exif.pop(tag, None)
-            if not keep_location:
-                exif.pop(ExifTags.IFD.GPSInfo, None)
-            return exif.tobytes()
-    return None
 
 
 def exposure_of(blob: bytes | None, width: int, height: int) -> Exposure:

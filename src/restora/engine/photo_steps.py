@@ -1,0 +1,87 @@
+"""Runs steps on a photo, and does for all of them what is no part of any method.
+
+Each step sees values like a display's, its result is confined to the request's mask, and the gain map is made
+to fit the final pixels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from restora.engine.chain import run_image_steps
+from restora.engine.frames import Frames
+from restora.engine.step import ImageStep
+from restora.heartbeat import heartbeat
+from restora.media.image.colour.tone import for_method
+from restora.media.image.files import resized
+from restora.media.image.gain_map.fitting import refitted
+from restora.media.image.picture import Picture
+
+STRIP_PIXELS = 1 << 20
+
+
+@runtime_checkable
+class ModelsLight(Protocol):
+    """A step that may need values whose power is proportional to light, even where they look dim."""
+
+    def needs_proportional_light(self) -> bool: ...
+
+    def stated_gamma(self) -> float | None:
+        """The caller's exponent for the stored values, which overrides the file's curve."""
+
+
+def run_photo_steps(steps: Sequence[ImageStep[Any, Any]], source: Frames[Picture]) -> Picture:
+    frames = source
+    for step in steps:
+        # A stack's frames are mixed, not changed, so they keep their own curve.
+        frames = run_image_steps([step], frames) if len(frames) > 1 else Frames([_run(step, frames[0])])
+    result = frames[0]
+    if result.gain_map and result.pixels is not (before := source[0].pixels):
+        heartbeat()
+        result = replace(result, gain_map=refitted(result.gain_map, before, result.pixels))
+    return result
+
+
+def _run(step: ImageStep[Any, Any], photo: Picture) -> Picture:
+    inputs = step.context.inputs
+    mask = _weights(inputs["mask"], photo) if "mask" in inputs else None
+    if isinstance(step, ModelsLight):
+        working, undo = for_method(photo, step.needs_proportional_light(), step.stated_gamma())
+    else:
+        working, undo = for_method(photo)
+    result = run_image_steps([step], Frames([working]))[0]
+    if mask is not None and not mask.any() and not step.report.unchanged:
+        step.report.leave_unchanged("empty_mask", "The mask has no white.")
+    if step.report.unchanged or result is working:
+        return photo
+    if working is not photo:
+        result = replace(photo, pixels=undo(result.pixels))
+    return result if mask is None else replace(result, pixels=_blended(photo.pixels, result.pixels, mask))
+
+
+def _weights(mask: Picture, photo: Picture) -> np.ndarray:
+    """(H, W, 1) at the photo's size, as uint8. Transparent pixels count as black."""
+    mask = resized(mask, photo.size)
+    weights = np.empty((*mask.pixels.shape[:2], 1), np.uint8)
+    for rows in _strips(weights):
+        share = mask.pixels[rows].mean(2, np.float32, keepdims=True) / mask.white
+        if mask.alpha is not None:
+            share *= mask.alpha[rows] / np.float32(mask.white)
+        weights[rows] = (share * 255).round()
+    return weights
+
+
+def _blended(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    blended = np.empty_like(before)
+    for rows in _strips(before):
+        old = before[rows].astype(np.float32)
+        blended[rows] = (old + (after[rows] - old) * (weights[rows] / np.float32(255))).round()
+        heartbeat()
+    return blended
+
+
+def _strips(pixels: np.ndarray) -> list[slice]:
+    step = max(STRIP_PIXELS // pixels.shape[1], 1)
+    return [slice(top, top + step) for top in range(0, len(pixels), step)]

@@ -1,0 +1,71 @@
+"""PNG, WebP and TIFF, and what all writers share. libvips encodes the pixels and embeds the profile."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyvips
+
+from restora.media.image.colour import icc
+from restora.media.image.containers import Bytes, png, webp
+from restora.media.image.metadata.exif import add_to_tiff
+from restora.media.image.metadata.iptc import as_resource
+from restora.media.image.metadata.result import with_iptc_in_xmp, with_one_packet
+from restora.media.image.picture import Picture
+from restora.media.image.resizing import from_array
+
+DEFAULT_QUALITY = 95
+
+
+def vips_image(picture: Picture, **blobs: bytes | None) -> Any:
+    """The pixels, alpha, resolution and profile, with further fields such as `xmp` for ``xmp-data``."""
+    spaces = ("b-w", "srgb") if picture.white == 255 else ("grey16", "rgb16")
+    image = from_array(picture.pixels)
+    if picture.alpha is not None:
+        image = image.bandjoin(from_array(picture.alpha))
+    xres, yres = picture.resolution
+    image = image.copy(interpretation=spaces[picture.pixels.shape[2] == 3], xres=xres, yres=yres)
+    for name, blob in {"icc-profile": picture.profile, **blobs}.items():
+        if blob:
+            image.set_type(pyvips.GValue.blob_type, f"{name}-data", blob)
+    return image
+
+
+def save_pieces(path: Path, pieces: Iterable[Bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(pieces)
+
+
+def write_png(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
+    encoded = memoryview(vips_image(picture).pngsave_buffer(keep="icc", compression=3, filter="paeth"))
+    metadata = with_one_packet(picture.metadata)
+    texts = [
+        png.Text(keyword, text.decode(errors="replace").encode().rstrip(b"\0"))
+        for keyword, text in metadata.texts
+    ]
+    if metadata.xmp:
+        texts.append(png.Text(png.XMP_KEYWORD, metadata.xmp))
+    if metadata.iptc:
+        texts.append(png.Text(f"{png.RAW_PROFILE}iptc", as_resource(metadata.iptc)))
+    chunks = [png.chunk(b"eXIf", metadata.exif)] if metadata.exif else []
+    if cicp := icc.cicp_of(picture.profile):
+        chunks.insert(0, png.chunk(b"cICP", bytes([*cicp, 0, 1])))
+    save_pieces(
+        path, [encoded[: png.HEADER_END], *chunks, *(x.chunk() for x in texts), encoded[png.HEADER_END :]]
+    )
+
+
+def write_webp(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
+    lossless = picture.lossless and quality is None
+    encoded = vips_image(picture).webpsave_buffer(keep="icc", Q=quality or DEFAULT_QUALITY, lossless=lossless)
+    metadata = with_iptc_in_xmp(with_one_packet(picture.metadata))
+    added = {kind: block for kind, block in ((b"EXIF", metadata.exif), (b"XMP ", metadata.xmp)) if block}
+    save_pieces(path, webp.with_chunks(memoryview(encoded), picture.size, picture.alpha is not None, added))
+
+
+def write_tiff(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
+    metadata = with_one_packet(picture.metadata)
+    image = vips_image(picture, xmp=metadata.xmp)
+    image.tiffsave_target(pyvips.Target.new_to_file(str(path)), keep="icc|xmp", compression="deflate")
+    if metadata.exif or metadata.iptc:
+        add_to_tiff(path, metadata.exif, metadata.iptc)
