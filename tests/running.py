@@ -162,8 +162,8 @@ class Service:
                 process.terminate()
                 process.wait(60)
 
-    def start(self, *arguments, stderr=None, **settings):
-        env = clean_environment(**self.settings | settings)
+    def start(self, *arguments, stderr=None, variables=None, **settings):
+        env = clean_environment(**self.settings | settings) | (variables or {})
         self.processes.append(
             psutil.Popen([sys.executable, "-m", "restora", *arguments], env=env, stderr=stderr)
         )
@@ -183,3 +183,19 @@ class Service:
 
     def job(self, job_id, headers=None):
         return self.http.get(f"/v1/jobs/{job_id}", headers=headers).raise_for_status().json()
+
+
+def tus_create(service, length):
+    headers = {"Tus-Resumable": "1.0.0", "Upload-Length": str(length)}
+    return httpx.URL(
+        service.http.post("/v1/uploads", headers=headers).raise_for_status().headers["location"]
+    ).path
+
+
+def tus_append(service, path, offset, content):
+    headers = {
+        "Tus-Resumable": "1.0.0",
+        "Upload-Offset": str(offset),
+        "Content-Type": "application/offset+octet-stream",
+    }
+    service.http.patch(path, content=content, headers=headers).raise_for_status()

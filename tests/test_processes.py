@@ -1,5 +1,6 @@
 """Starting, stopping and killing the real processes."""
 
+import os
 import signal
 import stat
 import sys
@@ -118,13 +119,13 @@ def test_a_worker_outlasts_a_wiped_broker_and_ends_when_it_cannot_hear(tmp_path,
         assert worker.wait(60) != 0
 
 
-def test_a_job_that_meets_a_full_disk_fails_once_and_may_be_sent_again(tmp_path, redis_url):
+def test_a_worker_with_little_room_takes_no_job_and_says_so(tmp_path, redis_url):
     with Service(tmp_path, redis_url=redis_url) as service:
         service.start("api")
         service.start("worker", "--tasks", "deblur", min_free_bytes=10**18)
         service.await_ready()
-        error = service.post("deblur", WAIT, **QUICK).json()["error"]
-        assert (error["code"], error["retryable"]) == ("disk_full", True)
+        assert service.post("deblur", {"Prefer": "wait=2"}, **QUICK).json()["status"] == "queued"
+        assert "deblur.quick" in service.http.get("/readyz").json()["unserved"]
 
 
 def test_a_long_video_holds_up_no_photo(service, tmp_path):
@@ -133,6 +134,10 @@ def test_a_long_video_holds_up_no_photo(service, tmp_path):
     eventually(lambda: service.job(job_id)["status"] == "running")
     assert service.post("deblur", WAIT, **QUICK).json()["status"] == "succeeded"
     assert service.job(job_id)["status"] == "running"
+    # Linux compares niceness only within a session.
+    parts = service.processes[0].children()
+    assert {os.getsid(part.pid) for part in parts} == {os.getsid(0)}
+    assert [part.nice() > os.nice(0) for part in parts] == ["long" in part.cmdline() for part in parts]
     service.http.delete(f"/v1/jobs/{job_id}")
 
 

@@ -32,7 +32,10 @@ class ServiceCollector(Collector):
         age = GaugeMetricFamily(
             "restora_queue_age_seconds", "The oldest queued job's age.", labels=["task", "queue"]
         )
-        time = now(self.redis)
+        workers = GaugeMetricFamily(
+            "restora_queue_workers", "Workers that serve a queue.", labels=["task", "queue"]
+        )
+        time, alive = now(self.redis), presence.alive(self.redis)
         for queue in product(TASKS, get_args(Size)):
             oldest = cast(
                 list[tuple[str, float]],
@@ -40,7 +43,8 @@ class ServiceCollector(Collector):
             )
             depth.add_metric(queue, self.redis.zcard(indexes.queued_key(*queue)))
             age.add_metric(queue, max(time - oldest[0][1], 0) if oldest else 0)
-        yield from (depth, age)
+            workers.add_metric(queue, sum(queue in worker.queues for worker in alive))
+        yield from (depth, age, workers)
 
 
 def _ended(counted: stats.Stats) -> Iterator[Metric]:

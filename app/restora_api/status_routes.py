@@ -1,17 +1,26 @@
 """Whether the service is up, and what it serves."""
 
 from dataclasses import asdict
+from itertools import product
+from typing import get_args
 
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
+from pydantic import Field
 
 from restora.errors import UnavailableError
 from restora.service import presence
 from restora.service.backend import Backend
+from restora.service.record import Size
+from restora.tasks.registry import TASKS
 from restora_api.metrics import ServiceCollector
 from restora_api.views import Health, Models, ModelView, WebhookSecret
 from restora_api.webhooks import webhook_secret_for
+
+
+class Readiness(Health):
+    unserved: list[str] = Field(description="The queues whose jobs would wait, such as stabilize.long.")
 
 
 def status_routes(backend: Backend) -> APIRouter:
@@ -23,11 +32,12 @@ def status_routes(backend: Backend) -> APIRouter:
         return Health(status="alive")
 
     @router.get("/readyz", operation_id="readiness")
-    def readiness() -> Health:
-        """200 while a warmed-up worker is alive, else 503."""
+    def readiness() -> Readiness:
+        """200 while a warmed-up worker is alive, else 503. It names the queues that no worker serves."""
         if not presence.alive(backend.redis):
             raise UnavailableError("No worker is ready. Jobs are accepted, and wait for one.")
-        return Health(status="ready")
+        unserved = set(product(TASKS, get_args(Size))) - presence.served(backend.redis)
+        return Readiness(status="ready", unserved=sorted(".".join(queue) for queue in unserved))
 
     @router.get("/metrics", operation_id="metrics", response_class=PlainTextResponse)
     def metrics() -> PlainTextResponse:

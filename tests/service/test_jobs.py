@@ -104,8 +104,8 @@ def test_owners_take_turns_by_the_size_of_their_jobs(jobs):
         add(jobs, f"bulk{index}", "bulk", work_s=10)
     for index in range(4):
         add(jobs, f"app{index}", "app", work_s=4)
-    assert jobs.position(jobs.get("app0")) == 1
-    assert drain(jobs)[:7] == ["bulk0", "app0", "app1", "bulk1", "app2", "app3", "bulk2"]
+    assert jobs.position(jobs.get("app0")) == 0
+    assert drain(jobs)[:7] == ["app0", "app1", "bulk0", "app2", "app3", "bulk1", "bulk2"]
 
 
 def test_owners_who_keep_one_job_queued_starve_no_other(jobs):

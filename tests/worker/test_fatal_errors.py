@@ -54,7 +54,7 @@ def test_writing_the_same_checkpoint_again_forgives_no_attempt(tmp_path, redis_u
     backend.jobs.add(JobRecord(id="a", task="stabilize", owner="", params={}, inputs={}, created_at=0))
     for _ in range(MAX_ATTEMPTS):
         job = backend.jobs.claim("stabilize", "quick")
-        attempt = Attempt(backend, job, None, None, threading.Event())
+        attempt = Attempt(backend, job, None, None, None, threading.Event())
         backend.storage.path(attempt.folder).mkdir(parents=True)
         checkpoints = StoredCheckpoints(
             backend.storage, job.checkpoints, attempt.folder, attempt._on_checkpoint

@@ -1,12 +1,10 @@
 """One attempt at one job."""
 
-import errno
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
 
 from redis import RedisError
 
@@ -15,6 +13,7 @@ from restora.engine.outcome import Outcome, OutputFile
 from restora.engine.request import Destination, StepRequest
 from restora.engine.runner import Engine
 from restora.errors import DeviceLostError, DiskFullError, ExistsError, RestoraError, StorageError
+from restora.heartbeat import listening, waiting_for_storage
 from restora.job import JobError, ModelUsed
 from restora.service.backend import Backend
 from restora.service.record import JobRecord, JobResult, StoredFile
@@ -22,13 +21,14 @@ from restora.service.s3 import WRITER_METADATA_KEY, Address
 from restora.tasks.registry import TASKS
 from restora_worker.checkpoints import StoredCheckpoints
 from restora_worker.galleries import GalleryCache
+from restora_worker.room import DiskRoom, is_disk_full
 
 log = logging.getLogger(__name__)
 
-REPORT_EVERY_S = 0.5
+RETRY_EVERY_S = 0.5
 STORAGE_PAUSE_S = 5
-# Jobs fail when free space falls to this share of `min_free_bytes`, so the broker can still write.
-RESERVE_SHARE = 0.25
+ROOM_PATIENCE_S = 60  # A job that has paused for this long gives up its own files, and waits in its queue.
+GALLERY_IMAGE_S = 0.02  # A worker indexes a gallery when a job first uses it.
 
 
 class Interrupted(Exception):
@@ -46,43 +46,57 @@ class Attempt:
         job: JobRecord,
         engine: Engine,
         galleries: GalleryCache,
+        room: DiskRoom,
         stopping: threading.Event,
     ) -> None:
-        self.backend, self.job, self.stopping = backend, job, stopping
+        self.backend, self.job, self.room, self.stopping = backend, job, room, stopping
         self.engine, self.galleries = engine, galleries
         # Each attempt has its own folder, so a stale attempt cannot overwrite a newer one's files.
         self.folder = f"{job.folder}/{job.lease}"
-        self.progress, self.lost, self.checked_at = 0.0, False, 0.0
         self.stages_s: dict[str, float] = {}
+        # The watchdog's thread reads these, and sets `lost`.
+        self.progress, self.beats, self.is_processing, self.lost = 0.0, 0, False, False
+        self.work_s = job.work_s or TASKS[job.task].cost.quick_s  # Earlier releases stored no estimate.
+
+    @property
+    def must_stop(self) -> bool:
+        return self.lost or self.stopping.is_set()
 
     def run(self) -> None:
-        finished = threading.Event()
-        threading.Thread(
-            target=copy_context().run, args=(self._renew_lease_until, finished), daemon=True
-        ).start()
+        jobs, job = self.backend.jobs, self.job
         try:
             ending = self._run_to_result()
             if ending.error:
                 self._discard()
             self._finish(ending)
         except DeviceLostError:
-            log.exception("Job %s met a fatal GPU error", self.job.id)
-            if self.backend.jobs.abandon(self.job, "The last one ended in a fatal GPU error."):
-                self.backend.announce(self.job.task, self.job.size)
+            log.exception("Job %s met a fatal GPU error", job.id)
+            self._requeued(jobs.abandon(self.job, "The last one ended in a fatal GPU error."))
+        except DiskFullError:
+            log.warning("Job %s goes back to its queue, because the disk is full", job.id)
             self._discard()
-        except (Interrupted, RedisError, StorageError) as error:
-            if isinstance(error, StorageError):
-                log.warning("Job %s goes back to its queue: %r", self.job.id, error.__cause__)
+            self.backend.storage.release(job.folder)
+            # If there is room without the job's own files, it may be too large ever to fit.
+            counts = self.room.check(probe=True)
+            error = JobError.of(DiskFullError())
+            self._requeued(jobs.abandon(self.job, error) if counts else jobs.release(job), at_back=counts)
+        except StorageError as error:
+            log.warning("Job %s goes back to its queue: %r", job.id, error.__cause__)
+            with waiting_for_storage():
                 self.stopping.wait(STORAGE_PAUSE_S)
-            if self.backend.jobs.release(self.job):
-                # The fault may lie with this job's object alone, so other jobs go first.
-                if isinstance(error, StorageError):
-                    self.backend.jobs.move_to_back(self.job)
-                self.backend.announce(self.job.task, self.job.size)
-            self._discard()
+            # The fault may lie with this job's object alone, so other jobs go first.
+            self._requeued(jobs.release(job), at_back=True)
+        except (Interrupted, RedisError):
+            self._requeued(jobs.release(job))
         finally:
-            finished.set()
-            self.backend.storage.release(self.job.folder)
+            self.backend.storage.release(job.folder)
+
+    def _requeued(self, was_held: bool, at_back: bool = False) -> None:
+        if was_held:
+            if at_back:
+                self.backend.jobs.move_to_back(self.job.id, self.job.task, self.job.size)
+            self.backend.announce(self.job.task, self.job.size)
+        self._discard()
 
     def _discard(self) -> None:
         with suppress(RestoraError):  # If this fails, a later sweep removes the folder.
@@ -101,23 +115,31 @@ class Attempt:
                 return
             except RedisError as error:
                 log.warning("Job %s is done, but Redis does not answer: %s", self.job.id, error)
-                if self.stopping.wait(REPORT_EVERY_S):
+                self.beats += 1
+                if self.stopping.wait(RETRY_EVERY_S):
                     return
 
     def _run_to_result(self) -> JobResult:
+        self.is_processing = True
         try:
-            return self._process()
+            with listening(self._on_heartbeat):
+                return self._process()
         except (Interrupted, RedisError, StorageError, DeviceLostError):
             raise
-        except RestoraError as error:
-            return JobResult(error=JobError.of(error))
         except Exception as error:
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                return JobResult(error=JobError.of(DiskFullError()))
+            if self.must_stop:  # A library may have put its own error in the place of `Interrupted`.
+                raise Interrupted from error
+            # Encoders do not always say why they could not write.
+            if is_disk_full(error) or not self.room.check():
+                raise DiskFullError from error
+            if isinstance(error, RestoraError):
+                return JobResult(error=JobError.of(error))
             log.exception("Job %s failed", self.job.id)
             message = f"The worker failed with {type(error).__name__}. Its log has more, under the job's id."
             retryable = isinstance(error, OSError | MemoryError)
             return JobResult(error=JobError(code=RestoraError.code, message=message, retryable=retryable))
+        finally:
+            self.is_processing = False
 
     def _process(self) -> JobResult:
         task, storage = TASKS[self.job.task], self.backend.storage
@@ -128,6 +150,7 @@ class Attempt:
             used, gallery = model and model_used(model), None
             if name := task.gallery_name(params):
                 record = self.backend.galleries.get(self.job.owner, name)
+                self.work_s += GALLERY_IMAGE_S * len(record.labels)
                 gallery, device = self.galleries.fetch(record), str(self.engine.runtime.device)
                 used = ModelUsed(name=f"gallery {record.name}", version=record.version, device=device)
             self.job = self.job.model_copy(update={"model": used})
@@ -182,12 +205,19 @@ class Attempt:
         self.stages_s[name] = round(time.monotonic() - started, 4)
 
     def _on_progress(self, share: float) -> None:
-        if self.lost or self.stopping.is_set():
-            raise Interrupted
         self.progress = max(round(share, 3), self.progress)
-        if time.monotonic() > self.checked_at + REPORT_EVERY_S:
-            self.checked_at = time.monotonic()
-            self.backend.storage.check_free_space(int(RESERVE_SHARE * self.backend.settings.min_free_bytes))
+        self._on_heartbeat()
+
+    def _on_heartbeat(self) -> None:
+        """Show the watchdog that the job advances. Stop if it must, and pause while the disk is nearly full."""
+        started = time.monotonic()
+        while not self.must_stop:
+            self.beats += 1
+            if self.room.available.wait(0.1):
+                return
+            if time.monotonic() > started + ROOM_PATIENCE_S:
+                raise DiskFullError
+        raise Interrupted
 
     def _on_checkpoint(self, name: str, is_new: bool) -> None:
         # Only a new checkpoint resets the attempts. Otherwise a job that crashes after one would retry for
@@ -201,10 +231,3 @@ class Attempt:
     def _check_lease(self) -> None:
         if self.stopping.is_set() or not self.backend.jobs.renew(self.job, self.progress):
             raise Interrupted
-
-    def _renew_lease_until(self, finished: threading.Event) -> None:
-        while not self.lost and not finished.wait(REPORT_EVERY_S):
-            try:
-                self.lost = not self.backend.jobs.renew(self.job, self.progress)
-            except RedisError as error:
-                log.warning("The lease of job %s was not renewed: %s", self.job.id, error)

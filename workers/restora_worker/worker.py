@@ -21,11 +21,15 @@ from restora.model_store import ModelStore
 from restora.service import presence
 from restora.service.backend import Backend
 from restora.service.queue import RUN_JOB, queue_name
-from restora.service.record import Size
+from restora.service.record import JobRecord, Queue, Size
 from restora.service.settings import Settings
+from restora.service.turns import Turns
 from restora.tasks.registry import TASKS
 from restora_worker.attempt import Attempt, model_used
 from restora_worker.galleries import GalleryCache
+from restora_worker.job_watch import JobWatch
+from restora_worker.room import DiskRoom
+from restora_worker.timing import Pace
 from restora_worker.watchdog import PING, Watchdog
 
 log = logging.getLogger(__name__)
@@ -35,7 +39,9 @@ WATCHDOG_JOIN_S = 5
 
 
 class Worker:
-    def __init__(self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str], pulse_fd: int | None = None
+    ) -> None:
         for kind, names, known in (("task", tasks, list(TASKS)), ("queue", sizes, get_args(Size))):
             if unknown := [name for name in names if name not in known]:
                 raise SetupError(
@@ -49,16 +55,17 @@ class Worker:
         self.galleries, self.stopping = GalleryCache(self.backend.storage), threading.Event()
         bundled = [self.engine.model(TASKS[task], name) for task in tasks for name in TASKS[task].model_names]
         held = [model_used(each) for model in bundled for each in (model, *model.companions.values())]
-        info = presence.WorkerInfo(id=uuid.uuid4().hex, models=held)
-        self.watchdog = Watchdog(
-            self.backend, info, [(task, cast(Size, size)) for task in tasks for size in sizes], self.stopping
-        )
+        self.queues = [(task, cast(Size, size)) for task in tasks for size in sizes]
+        self.room = DiskRoom(self.backend.storage.root, settings.min_free_bytes)
+        self.turns, self.pace = Turns(self.backend.redis), Pace()
+        info = presence.WorkerInfo(id=uuid.uuid4().hex, models=held, queues=self.queues)
+        self.watchdog = Watchdog(self.backend, info, self.room, self.stopping, pulse_fd)
 
     def serve(self) -> None:
         """Take jobs until SIGTERM or Ctrl-C; a job that is running then goes back to the queue."""
 
         def run_job(task: str, size: Size) -> None:
-            self._run(task, size)
+            self._run(size)
 
         def ping() -> None:
             self.watchdog.note_message()
@@ -77,7 +84,7 @@ class Worker:
             hostname=f"restora@{self.watchdog.info.id}",
             pool_cls="solo",
             concurrency=1,
-            queues=[self.watchdog.own_queue, *(queue_name(*queue) for queue in self.watchdog.queues)],
+            queues=[self.watchdog.own_queue, *(queue_name(*queue) for queue in self.queues)],
             quiet=True,
             without_gossip=True,
             without_mingle=True,
@@ -90,20 +97,32 @@ class Worker:
             if self.watchdog.is_alive():
                 self.watchdog.join()
 
-    def _run(self, task: str, size: Size) -> None:
+    def _run(self, size: Size) -> None:
+        """Run the next job of this size, which need not be of the task that the message named."""
         self.watchdog.busy = True
         try:
-            if not self.stopping.is_set() and (job := self.backend.jobs.claim(task, size)):
-                JOB.set(job.id)
-                log.info("Job %s (%s) started, attempt %d", job.id, task, job.attempts)
-                Attempt(self.backend, job, self.engine, self.galleries, self.stopping).run()
+            if not self.stopping.is_set() and self.room.check():
+                queues = [queue for queue in self.queues if queue[1] == size]
+                claims = (self.backend.jobs.claim(*queue) for queue in self.turns.in_order(queues))
+                if job := next(filter(None, claims), None):
+                    self._attempt(job, queues)
         except RedisError as error:
             log.warning("Redis does not answer: %s", error)
         finally:
             JOB.set(None)
+            self.watchdog.job = None
             self._exit_if_device_lost()
             self.watchdog.note_message()
             self.watchdog.busy = False
+
+    def _attempt(self, job: JobRecord, queues: Sequence[Queue]) -> None:
+        JOB.set(job.id)
+        log.info("Job %s (%s) started, attempt %d", job.id, job.task, job.attempts)
+        self.turns.note(job)
+        attempt = Attempt(self.backend, job, self.engine, self.galleries, self.room, self.stopping)
+        self.watchdog.job = watch = JobWatch(attempt, self.pace, queues)
+        attempt.run()
+        self.pace.note(attempt.work_s, watch.running_s)
 
     def _exit_if_device_lost(self) -> None:
         """Exit after a fatal GPU error, because this process would fail every job that it took."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from restora.cli.backup_commands import backup, restore
 from restora.cli.options import DataDir
 from restora.cli.task_commands import add_task_command
 from restora.cli.train_commands import train
@@ -62,13 +63,18 @@ def worker(
         int | None, typer.Option(help="Threads to compute on.", show_default="the cores")
     ] = None,
     data_dir: DataDir = None,
+    pulse_fd: Annotated[int | None, typer.Option(hidden=True)] = None,  # For `serve`, which listens to it.
 ) -> None:
     """Run one worker alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
     with needing_extra("worker"):
         from restora_worker.worker import Worker
     tasks = ",".join(TASKS) if tasks is None else tasks
     names, sizes = ([name.strip().lower() for name in text.split(",")] for text in (tasks, queues))
-    Worker(_settings(device=device, threads=threads, data_dir=data_dir), names, sizes).serve()
+    Worker(_settings(device=device, threads=threads, data_dir=data_dir), names, sizes, pulse_fd).serve()
+
+
+for command in (backup, restore):
+    cli.command(rich_help_panel="Service")(command)
 
 
 @cli.command(rich_help_panel="Models")

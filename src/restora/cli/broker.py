@@ -1,6 +1,7 @@
 """The broker that `restora serve` brings when no Redis is configured."""
 
 import fcntl
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -9,8 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from redis import RedisError
+
+from restora.cli.append_log import AppendLog
+from restora.cli.children import ChildProcess, stop_all
 from restora.errors import SetupError
+from restora.service.connection import connect
 from restora.service.storage import private_folder
+
+SOCKET_LINK = "socket"  # In the broker's folder, it leads other commands to the running broker.
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,7 @@ class Broker:
     command: list[str]
     url: str
     lock: int  # A file descriptor. The broker inherits it, so its folder stays locked while it runs.
+    log: AppendLog
 
 
 @contextmanager
@@ -33,6 +42,9 @@ def embedded_broker(data_dir: Path) -> Iterator[Broker]:
         else:
             raise SetupError(f"Another `restora serve` is using {data_dir}. Stop it, or pass --data-dir.")
         socket = f"{sockets}/redis.sock"
+        (folder / SOCKET_LINK).unlink(missing_ok=True)
+        with suppress(OSError):  # The disk is full, or has no links. The service itself needs none.
+            (folder / SOCKET_LINK).symlink_to(socket)
         options = {
             "port": "0",
             "unixsocket": socket,
@@ -48,7 +60,39 @@ def embedded_broker(data_dir: Path) -> Iterator[Broker]:
             "logfile": str(folder / "log"),
         }
         arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
-        yield Broker([server_binary(), *arguments], f"unix://{socket}", lock.fileno())
+        yield Broker([server_binary(), *arguments], f"unix://{socket}", lock.fileno(), AppendLog(folder))
+
+
+@contextmanager
+def running(broker: Broker) -> Iterator[ChildProcess]:
+    child = ChildProcess("broker", broker.command, dict(os.environ), (broker.lock,), broker.log.repair)
+    try:
+        yield child
+    finally:
+        stop_all([child])
+
+
+@contextmanager
+def broker_of(data_dir: Path) -> Iterator[str]:
+    """The URL of a data folder's broker. Unless `restora serve` is running it, it runs for this block."""
+    link = data_dir / "broker" / SOCKET_LINK
+    if link.is_socket() and _answers(url := f"unix://{link.resolve()}"):
+        yield url
+        return
+    with embedded_broker(data_dir) as broker, running(broker) as child:
+        while not _answers(broker.url):
+            if child.process.poll() is not None:
+                raise SetupError(
+                    "The broker failed to start; its message is in broker/log in the data folder."
+                )
+            time.sleep(0.05)
+        yield broker.url
+
+
+def _answers(url: str) -> bool:
+    with suppress(RedisError), connect(url) as redis:
+        return bool(redis.ping())
+    return False
 
 
 def server_binary() -> str:

@@ -1,6 +1,5 @@
 """`restora serve`: start the parts as processes, keep them up, and stop them in order."""
 
-import ctypes
 import importlib.util
 import logging
 import os
@@ -12,13 +11,12 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 
-from redis import RedisError
+from redis import BusyLoadingError, RedisError
 
-from restora.cli.broker import embedded_broker
+from restora.cli.broker import embedded_broker, running
+from restora.cli.children import ChildProcess, WorkerProcess, stop_all
 from restora.errors import SetupError
-from restora.service import presence
 from restora.service.connection import connect
 from restora.service.settings import Settings
 from restora_api.guard import check_bind
@@ -26,39 +24,12 @@ from restora_api.guard import check_bind
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-STOP_GRACE_S = 20
 REDIS_TIMEOUT_S = 60
-RESTART_PAUSE_S = 1
-PR_SET_PDEATHSIG = 1
+TICK_S = 0.1
 
 
 class Stop(BaseException):
     """A signal asked the service to stop."""
-
-
-class ChildProcess:
-    def __init__(
-        self, name: str, command: list[str], env: dict[str, str], keep_open: tuple[int, ...] = ()
-    ) -> None:
-        self.name = name
-        # In its own session, a child misses the terminal's Ctrl-C, so the supervisor can stop them in order.
-        self.launch = partial(
-            subprocess.Popen,
-            command,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            pass_fds=keep_open,
-            start_new_session=True,
-            preexec_fn=_end_with_parent,
-        )
-        self.process = self.launch()
-
-    def restart_if_exited(self) -> None:
-        if self.process.poll() is not None:
-            log.warning(
-                "The %s ended with status %d and is started again", self.name, self.process.returncode
-            )
-            self.process = self.launch()
 
 
 def supervise(settings: Settings) -> None:
@@ -77,34 +48,40 @@ def supervise(settings: Settings) -> None:
 
 
 def _run(settings: Settings, stack: ExitStack) -> None:
-    brokers: list[ChildProcess] = []
-    others: list[ChildProcess] = []
     url = settings.redis_url
     broker = None if url else stack.enter_context(embedded_broker(settings.data_dir))
     _check_port(settings)
-    if broker:
-        stack.callback(_stop, brokers)  # The broker stops last, so that a worker can still hand its job back.
-        brokers.append(ChildProcess("broker", broker.command, dict(os.environ), (broker.lock,)))
-        url = broker.url
-    stack.callback(_stop, others)
-    assert url
+    # The broker stops last, so that a worker can still hand its job back.
+    brokers = [stack.enter_context(running(broker))] if broker else []
+    others: list[ChildProcess] = []
+    stack.callback(stop_all, others)
+
+    def tend() -> None:
+        # Time is counted in ticks, so that no part is blamed for a pause of the whole machine.
+        time.sleep(TICK_S)
+        for child in brokers + others:
+            child.kill_if_frozen(TICK_S, settings.stall_s)
+        if broker:
+            broker.log.reserve_room()
+
+    url = broker.url if broker else settings.required_redis_url()
     redis = connect(url)
-    _await(lambda: bool(redis.ping()), brokers, REDIS_TIMEOUT_S, "Redis")
+    _await(lambda: bool(redis.ping()), tend, brokers, REDIS_TIMEOUT_S, "Redis")
 
     shared = {"redis_url": url, "host": settings.host, "port": settings.port, "data_dir": settings.data_dir}
     env = os.environ | {f"RESTORA_{name.upper()}": str(value) for name, value in shared.items()}
     # Workers share cores, so idle OpenMP threads must not spin for long.
     env.setdefault("GOMP_SPINCOUNT", "5000")
-    known, command = presence.alive(redis), [sys.executable, "-P", "-m", "restora"]
+    command = [sys.executable, "-P", "-m", "restora"]
     others.append(ChildProcess("api", [*command, "api"], env))
     for options in worker_options(settings, _count_gpus() if settings.device in ("auto", "cuda") else 0):
-        others.append(ChildProcess("worker", [*command, "worker", *options], env))
+        others.append(WorkerProcess([*command, "worker", *options], env))
 
     def ready() -> bool:
         socket.create_connection((settings.host, settings.port), timeout=1).close()
-        return sum(worker not in known for worker in presence.alive(redis)) >= len(others) - 1
+        return all(child.is_ready for child in others if isinstance(child, WorkerProcess))
 
-    _await(ready, brokers + others, float("inf"), "The service")
+    _await(ready, tend, brokers + others, float("inf"), "The service")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     log.info(
         "Restora is ready at http://%s:%d, with its data in %s",
@@ -113,7 +90,7 @@ def _run(settings: Settings, stack: ExitStack) -> None:
         settings.data_dir,
     )
     while True:
-        time.sleep(RESTART_PAUSE_S)
+        tend()
         for child in brokers + others:
             child.restart_if_exited()
 
@@ -140,13 +117,19 @@ def _count_gpus() -> int:
     )
 
 
-def _await(ready: Callable[[], bool], children: list[ChildProcess], timeout_s: float, what: str) -> None:
+def _await(
+    ready: Callable[[], bool],
+    tend: Callable[[], None],
+    children: list[ChildProcess],
+    timeout_s: float,
+    what: str,
+) -> None:
     deadline = time.monotonic() + timeout_s
     while True:
         for child in children:
             status = child.process.poll()
-            # It was killed from outside, and the other workers may be taking jobs already.
-            if status == -signal.SIGKILL:
+            # It was killed from outside, or it had started well. Other workers may be taking jobs already.
+            if status == -signal.SIGKILL or (isinstance(child, WorkerProcess) and child.is_ready):
                 child.restart_if_exited()
             elif status is not None:
                 where = "in broker/log in the data folder" if child.name == "broker" else "above"
@@ -154,21 +137,12 @@ def _await(ready: Callable[[], bool], children: list[ChildProcess], timeout_s: f
         try:
             if ready():
                 return
+        except BusyLoadingError:  # It answers, and a large file takes as long as it takes.
+            pass
         except (RedisError, OSError) as error:
             if time.monotonic() > deadline:
                 raise SetupError(f"{what} does not answer: {error}") from error
-        time.sleep(0.05)
-
-
-def _stop(children: list[ChildProcess]) -> None:
-    for child in children:
-        child.process.terminate()
-    for child in children:
-        try:
-            child.process.wait(STOP_GRACE_S)
-        except subprocess.TimeoutExpired:
-            child.process.kill()
-            child.process.wait()
+        tend()
 
 
 def _check_port(settings: Settings) -> None:
@@ -185,9 +159,3 @@ def _raise_stop(*_: object) -> None:
     for number in STOP_SIGNALS:  # A second Ctrl-C must not cut the orderly stop short.
         signal.signal(number, signal.SIG_IGN)
     raise Stop
-
-
-def _end_with_parent() -> None:
-    """On Linux, kill this child if the supervisor dies, so that no orphan holds the port or the data."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,26 +1,24 @@
 """The connections that the API and the workers share: Redis, storage and Celery."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from restora.errors import GoneError
-from restora.media.image.thumbnail import gallery_of
 from restora.media.upload import Upload
 from restora.model_store import ModelEntry, ModelStore
 from restora.service import indexes
 from restora.service.connection import connect, now
-from restora.service.galleries import THUMBNAILS, Galleries, GalleryRecord
+from restora.service.galleries import Galleries
 from restora.service.jobs import Jobs
 from restora.service.queue import announce, celery_app
 from restora.service.record import JobRecord, Size
 from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
 from restora.service.storage import open_storage
+from restora.service.sweeper import Sweeper
 from restora.tasks.registry import TASKS, companion_models
 from restora.tasks.task import FileField
 
@@ -36,6 +34,7 @@ class Backend:
         self.jobs, self.galleries = Jobs(self.redis, settings.retention_s), Galleries(self.redis)
         self.s3 = S3(settings)
         self.storage = open_storage(settings, self.s3)
+        self.sweeper = Sweeper(self.jobs, self.storage, settings)
         self.bundled = ModelStore(settings.model_dir).entries_with(companion_models())
         self.celery = celery_app(settings.required_redis_url())
 
@@ -45,23 +44,6 @@ class Backend:
         Call again with `renew` to postpone that. Storing a job or a gallery takes its folder out of the trash.
         """
         self.redis.zadd(indexes.TRASH, {folder: now(self.redis) + RESERVATION_S}, xx=renew)
-
-    def put_gallery(
-        self, version: str, name: str, uploads: Sequence[Upload], owner: str
-    ) -> tuple[GalleryRecord, bool]:
-        """Store a gallery. Return its record, and whether it replaced another."""
-        labels, thumbnails = gallery_of(uploads, self.settings)
-        gallery = GalleryRecord(
-            name=name,
-            version=version,
-            labels=labels,
-            images=list(map(self.key_of, uploads)),
-            created_at=now(self.redis),
-        )
-        np.save(self.storage.path(gallery.folder) / THUMBNAILS, thumbnails)
-        for folder in (f"{gallery.folder}/input", gallery.folder):
-            self.storage.commit_folder(folder)
-        return gallery, self.galleries.replace(owner, name, gallery)
 
     def models(self) -> list[ModelEntry]:
         return self.bundled + self.storage.own_models().entries_if_any()
@@ -99,11 +81,7 @@ class Backend:
 
     def sweep(self) -> None:
         """Remove expired jobs, and free the folders that nothing needs any more."""
-        for job_id in self.jobs.due(indexes.EXPIRIES):
-            self.jobs.delete(job_id)
-        for folder in self.jobs.due(indexes.TRASH):
-            self.storage.remove(folder)
-            self.redis.zrem(indexes.TRASH, folder)
+        self.sweeper.sweep()
 
     def key_of(self, upload: Upload) -> str:
         return upload.path.relative_to(self.storage.root).as_posix()

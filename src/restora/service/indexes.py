@@ -15,18 +15,33 @@ LEASES = "restora:leases"
 EXPIRIES = "restora:expiries"
 WEBHOOKS = "restora:webhooks"
 TRASH = "restora:trash"  # This one holds storage folders, scored by when they may be removed.
+ORPHANS = "restora:orphans"  # The same, for folders that were found without a record.
+GALLERIES_PATTERN = "restora:galleries:*"
 STOP_GRACE_S = 15  # Files are kept this long, so that a worker can notice that it has lost its lease.
 
 # Self-clocked fair queuing (Golestani, "A self-clocked fair queueing scheme for broadband applications", 1994).
-# A queue is sorted by virtual finish time, called `turn` here. A new job's turn is its cost plus the later of
-# its owner's last turn and the queue's first. A requeued job has a negative cost, which puts it at the front.
+# A queue is sorted by virtual finish time, called `turn` here, and its clock is the turn of the job that last
+# started. A new job's turn is its cost plus the later of that clock and its owner's last turn. A requeued job has
+# a negative cost, which puts it at the front. The keys are the queue, the owner's part of it, and the clock.
 ENQUEUE = """
-local id, cost, time = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local turn = tonumber(redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]) or time
+local id, cost, time = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local front = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
+if not front then redis.call('SET', KEYS[3], time) end
+local turn = math.min(tonumber(front or time), tonumber(redis.call('GET', KEYS[3]) or front))
 if cost > 0 then
   turn = math.max(turn, tonumber(redis.call('ZRANGE', KEYS[2], -1, -1, 'WITHSCORES')[2]) or turn)
 end
-for _, key in ipairs(KEYS) do redis.call('ZADD', key, string.format('%.7f', turn + cost), id) end
+for index = 1, 2 do redis.call('ZADD', KEYS[index], string.format('%.7f', turn + cost), id) end
+"""
+DEQUEUE = """
+local id, starts = ARGV[1], ARGV[2] == '1'
+local turn = redis.call('ZSCORE', KEYS[1], id)
+for index = 1, 2 do redis.call('ZREM', KEYS[index], id) end
+if redis.call('EXISTS', KEYS[1]) == 0 then
+  redis.call('DEL', KEYS[3])
+elseif starts and turn then
+  redis.call('SET', KEYS[3], turn)
+end
 """
 TURN_PER_WORK_S = 1e-4
 LEAST_TURN = 2e-6  # The step between two turns must survive the rounding of a score.
@@ -102,13 +117,14 @@ def _requeue(pipe: Pipeline, before: JobRecord | None, after: JobRecord | None, 
     was, is_now = (bool(job and job.status == "queued") for job in (before, after))
     if not (job := after or before) or was == is_now:
         return
-    queues = queued_key(job.task, job.size), f"{queued_key(job.task, job.size)}:{job.owner}"
+    queue = queued_key(job.task, job.size)
+    keys = queue, f"{queue}:{job.owner}", f"restora:clock:{job.task}:{job.size}"
     if is_now:
-        cost = -LEAST_TURN if before else max(TURN_PER_WORK_S * job.work_s, LEAST_TURN)
-        pipe.eval(ENQUEUE, 2, *queues, job.id, cost, time)
+        returns = before and before.size == job.size
+        cost = -LEAST_TURN if returns else max(TURN_PER_WORK_S * job.work_s, LEAST_TURN)
+        pipe.eval(ENQUEUE, len(keys), *keys, job.id, cost, time)
     else:
-        for key in queues:
-            pipe.zrem(key, job.id)
+        pipe.eval(DEQUEUE, len(keys), *keys, job.id, int(bool(after and after.status == "running")))
 
 
 def _entries(job: JobRecord, lease_expires_at: float) -> dict[tuple[str, str], float]:

@@ -4,10 +4,12 @@ A running job belongs to the holder of its lease. A lease that is not renewed la
 queued again, and whatever the old holder then tries is refused: so a job ends exactly once.
 """
 
+import logging
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast, get_args
 
+from pydantic import ValidationError
 from redis import Redis
 from redis.client import Pipeline
 
@@ -17,10 +19,13 @@ from restora.service import indexes, stats, usage
 from restora.service.connection import now
 from restora.service.record import Delivery, Idempotency, JobRecord, JobResult, Size
 
+log = logging.getLogger(__name__)
+
 # A worker renews its lease twice a second, so a job is requeued only after many missed renewals.
 LEASE_S = 10.0
 MAX_ATTEMPTS = 3
 DUE_BATCH_SIZE = 200
+POSTPONE_S = 600  # What could not be dealt with is tried again after this long.
 
 Fields = dict[str, Any]
 
@@ -76,6 +81,10 @@ class Jobs:
         """The members of a sorted set from `indexes` whose scheduled time has passed."""
         return cast(list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis), start=0, num=count))
 
+    def postpone(self, index: str, member: str) -> None:
+        """Make a member of such a set due later, so that it does not hold up the others."""
+        self.redis.zadd(index, {member: now(self.redis) + POSTPONE_S}, xx=True)
+
     def claim(self, task: str, size: Size) -> JobRecord | None:
         """Lease the next job in a queue. Return None if there is none, as after a duplicate message."""
 
@@ -90,8 +99,12 @@ class Jobs:
 
         # Several jobs are tried, because other workers are claiming from the front too.
         for job_id in cast(list[str], self.redis.zrange(indexes.queued_key(task, size), 0, 31)):
-            if job := self.change(job_id, fields):
-                return job
+            try:
+                if job := self.change(job_id, fields):
+                    return job
+            except ValidationError:
+                log.error("The record of job %s cannot be read, so the job is passed over", job_id)
+                self.move_to_back(job_id, task, size)
         return None
 
     def renew(self, held: JobRecord, progress: float) -> bool:
@@ -110,19 +123,25 @@ class Jobs:
 
     def release(self, held: JobRecord) -> bool:
         """Hand a job back on a clean shutdown, which does not count as an attempt."""
-        return self._change_if_leased(held, lambda job, time: _REQUEUED | {"attempts": job.attempts - 1})
+        return self._change_if_leased(held, lambda job, time: REQUEUED | {"attempts": job.attempts - 1})
 
-    def abandon(self, held: JobRecord, cause: str) -> bool:
-        """Hand back a job whose worker is about to die. The job may be the reason, so the attempt counts."""
-        return self._change_if_leased(
-            held, lambda job, time: self._fields_after_worker_loss(job, time, cause)
-        )
+    def make_long(self, held: JobRecord, work_s: float) -> bool:
+        """Hand back a job to the long queue, with a better estimate. That does not count as an attempt."""
+        moved = REQUEUED | {"size": "long", "work_s": work_s}
+        return self._change_if_leased(held, lambda job, time: moved | {"attempts": job.attempts - 1})
 
-    def move_to_back(self, job: JobRecord) -> None:
+    def abandon(self, held: JobRecord, cause: str | JobError) -> bool:
+        """Hand back a job that cannot go on. The job may be the reason, so the attempt counts.
+
+        After its last attempt, the job fails with the error `cause`, or as lost with that explanation.
+        """
+        return self._change_if_leased(held, lambda job, time: self._fields_after_attempt(job, time, cause))
+
+    def move_to_back(self, job_id: str, task: str, size: Size) -> None:
         """Move a job to the back of its queue, if it is queued."""
-        queue = indexes.queued_key(job.task, job.size)
+        queue = indexes.queued_key(task, size)
         for _, turn in cast(list[tuple[str, float]], self.redis.zrange(queue, -1, -1, withscores=True)):
-            self.redis.zadd(queue, {job.id: turn + indexes.LEAST_TURN}, xx=True)
+            self.redis.zadd(queue, {job_id: turn + indexes.LEAST_TURN}, xx=True)
 
     def cancel(self, job_id: str) -> JobRecord | None:
         """Cancel a job and return its record. A job that has already ended is unchanged."""
@@ -154,9 +173,15 @@ class Jobs:
             lease_expires_at = self.redis.zscore(indexes.LEASES, job.id)
             if lease_expires_at is None or lease_expires_at > time:
                 return None
-            return self._fields_after_worker_loss(job, time, "It may need more memory.")
+            return self._fields_after_attempt(job, time, "It may need more memory.")
 
-        changed = [self.change(job_id, fields) for job_id in self.due(indexes.LEASES)]
+        changed = []
+        for job_id in self.due(indexes.LEASES):
+            try:
+                changed.append(self.change(job_id, fields))
+            except ValidationError:
+                log.error("The record of job %s cannot be read, so its lease is left as it is", job_id)
+                self.postpone(indexes.LEASES, job_id)
         return [job for job in changed if job and job.status == "queued"]
 
     def change(
@@ -205,13 +230,13 @@ class Jobs:
             )
         )
 
-    def _fields_after_worker_loss(self, job: JobRecord, time: float, cause: str) -> Fields:
+    def _fields_after_attempt(self, job: JobRecord, time: float, cause: str | JobError) -> Fields:
         if job.attempts < MAX_ATTEMPTS:
-            return _REQUEUED
-        message = f"The worker died during each of {MAX_ATTEMPTS} attempts. {cause}"
-        return self._finished_fields(
-            job, JobResult(error=JobError(code="worker_lost", message=message, retryable=False)), time
-        )
+            return REQUEUED
+        if isinstance(cause, str):
+            message = f"The worker died during each of {MAX_ATTEMPTS} attempts. {cause}"
+            cause = JobError(code="worker_lost", message=message, retryable=False)
+        return self._finished_fields(job, JobResult(error=cause), time)
 
     def _finished_fields(self, job: JobRecord, ending: JobResult, time: float) -> Fields:
         return {
@@ -231,4 +256,4 @@ def _attempt_over(job: JobRecord, time: float) -> Fields:
     return {"worker_s": job.worker_s + max(time - job.started_at, 0)}
 
 
-_REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}
+REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}

@@ -1,9 +1,11 @@
 """Lists an owner's jobs. The time that a page takes does not grow with the number of jobs."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
 
+from pydantic import ValidationError
 from redis import Redis
 
 from restora.job import Status
@@ -48,8 +50,9 @@ def page(
             redis.mget([indexes.record_key(x.partition("-")[2]) for x in cursors[:count]]) if cursors else []
         )
         for cursor, text in zip(cursors, stored, strict=False):
-            if text and selection.matches(job := JobRecord.model_validate_json(text)):
-                found.append(job)
+            with suppress(ValidationError):  # A damaged record must not hide the others.
+                if text and selection.matches(job := JobRecord.model_validate_json(text)):
+                    found.append(job)
             if len(found) == count:
                 return found, cursor if cursor != cursors[-1] else None
         if len(cursors) <= count:

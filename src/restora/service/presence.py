@@ -8,6 +8,7 @@ from redis import Redis
 from restora.job import ModelUsed
 from restora.service.connection import now
 from restora.service.jobs import LEASE_S
+from restora.service.record import Queue
 
 WORKERS = "restora:workers"  # Workers as JSON, scored by when they count as gone.
 
@@ -15,6 +16,7 @@ WORKERS = "restora:workers"  # Workers as JSON, scored by when they count as gon
 class WorkerInfo(BaseModel):
     id: str
     models: list[ModelUsed]
+    queues: list[Queue] = []  # Those from which it takes jobs now.
 
 
 def report(redis: Redis, worker: WorkerInfo) -> None:
@@ -30,3 +32,7 @@ def withdraw(redis: Redis, worker: WorkerInfo) -> None:
 def alive(redis: Redis) -> list[WorkerInfo]:
     found = cast(list[str], redis.zrangebyscore(WORKERS, now(redis), "+inf"))
     return [WorkerInfo.model_validate_json(worker) for worker in found]
+
+
+def served(redis: Redis) -> set[Queue]:
+    return {queue for worker in alive(redis) for queue in worker.queues}

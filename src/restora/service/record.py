@@ -8,6 +8,7 @@ from pydantic import BaseModel, field_validator
 from restora.job import JobError, ModelUsed, Status
 
 Size = Literal["quick", "long"]  # Each size has its own queues, so that photos never wait behind a long job.
+Queue = tuple[str, Size]  # A task and a size.
 
 
 class StoredFile(BaseModel):

@@ -45,6 +45,7 @@ class Settings(BaseSettings, Limits):
     min_free_bytes: NonNegativeInt = 1_000_000_000
     upload_stall_s: PositiveInt = 60
     retention_s: PositiveInt = 7 * 86_400
+    orphan_grace_s: PositiveInt = 30 * 86_400
     webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     max_wait_s: PositiveInt = 300
     data_dir: Path = Field(default_factory=lambda: user_data_path("restora"))

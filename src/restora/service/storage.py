@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from restora.errors import DiskFullError, GoneError, RefusedError, SetupError, StorageError
+from restora.heartbeat import waiting_for_storage
 from restora.model_store import MANIFEST, ModelStore
 from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
@@ -67,6 +68,11 @@ class Storage:
 
     def remove(self, folder: str) -> None:
         shutil.rmtree(self.path(folder), ignore_errors=True)
+
+    def names_in(self, folder: str) -> Iterator[str]:
+        """The names of the files and folders that lie directly in a folder."""
+        with suppress(FileNotFoundError), os.scandir(self.path(folder)) as entries:
+            yield from (entry.name for entry in entries)
 
     def check_access(self) -> None:
         """Raise `SetupError` if the storage cannot be reached, so that wrong settings fail at start-up."""
@@ -125,6 +131,9 @@ class BucketStorage(Storage):
     def remove(self, folder: str) -> None:
         self.release(folder)
         self.s3.remove(self.prefix / folder)
+
+    def names_in(self, folder: str) -> Iterator[str]:
+        return self.s3.names_in(self.prefix / folder)
 
     def check_access(self) -> None:
         try:
@@ -193,5 +202,5 @@ def _locked(folder: Path, how: int) -> Iterator[None]:
 
 
 def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
+    with _opened(path) as descriptor, waiting_for_storage():
         os.fsync(descriptor)

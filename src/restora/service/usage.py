@@ -1,25 +1,18 @@
 """What each owner's jobs used, by task and UTC day. It is counted in the transaction that ends a job."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 
-from pydantic import BaseModel, Field
 from redis import Redis
 from redis.client import Pipeline
 
+from restora.job import DailyUsage
 from restora.service.connection import now
 from restora.service.record import JobRecord
 
 KEY_PREFIX = "restora:usage:1"  # The number is the format's version.
 KEPT_DAYS = 400
-
-
-class DailyUsage(BaseModel):
-    day: date = Field(description="The UTC day on which the jobs ended.")
-    task: str
-    jobs: int = Field(description="The jobs that succeeded, failed, or were cancelled or deleted unfinished.")
-    megapixels: float = Field(description="The inputs of the jobs that succeeded, over all their frames.")
-    worker_seconds: float = Field(description="The time for which workers held the jobs, in all attempts.")
 
 
 def count(pipe: Pipeline, job: JobRecord, ended_at: float) -> None:
@@ -29,7 +22,17 @@ def count(pipe: Pipeline, job: JobRecord, ended_at: float) -> None:
     pipe.hincrby(key, f"{job.task} jobs")
     pipe.hincrbyfloat(key, f"{job.task} megapixels", job.megapixels if job.status == "succeeded" else 0)
     pipe.hincrbyfloat(key, f"{job.task} worker_seconds", job.worker_s)
-    pipe.expireat(key, datetime.combine(day + timedelta(KEPT_DAYS), time(), UTC))
+    pipe.expireat(key, _expiry_of(day))
+
+
+def restore(pipe: Pipeline, stored: Mapping[str, Mapping[str, str]]) -> None:
+    """Queue the commands that add counters, which are given by their key without `KEY_PREFIX`."""
+    for name, counters in stored.items():
+        day, _, owner = name.partition(":")
+        key = _key(owner, date.fromisoformat(day))
+        for counter, value in counters.items():
+            pipe.hincrbyfloat(key, counter, float(value))
+        pipe.expireat(key, _expiry_of(date.fromisoformat(day)))
 
 
 def read(redis: Redis, owner: str, first: date | None = None, last: date | None = None) -> list[DailyUsage]:
@@ -53,6 +56,10 @@ def read(redis: Redis, owner: str, first: date | None = None, last: date | None 
 
 def _day_of(timestamp: float) -> date:
     return datetime.fromtimestamp(timestamp, UTC).date()
+
+
+def _expiry_of(day: date) -> datetime:
+    return datetime.combine(day + timedelta(KEPT_DAYS), time(), UTC)
 
 
 def _key(owner: str, day: date) -> str:
