@@ -19,7 +19,11 @@ def add_docs(app: FastAPI) -> None:
             swagger_js_url="docs/swagger-ui-bundle.js",
             swagger_css_url="docs/swagger-ui.css",
             swagger_favicon_url="page/icon.svg",
-            swagger_ui_parameters={"validatorUrl": None},
+            swagger_ui_parameters={
+                "validatorUrl": None,
+                "showExtensions": False,
+                "showCommonExtensions": False,
+            },
         )
 
     def add_asset(name: str) -> None:

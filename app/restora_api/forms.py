@@ -25,10 +25,12 @@ def text_fields(model: type[BaseModel], examples: Mapping[str, Any] = {}) -> dic
         # A form omits a field instead of sending null. References are inlined, as they cannot resolve here.
         kind = field.pop("anyOf", [{}])[0]
         kind = schema["$defs"][kind["$ref"].rpartition("/")[2]] if "$ref" in kind else kind
+        if kind.get("type") == "array":
+            # In a form, an array would mean a repeated field. Swagger UI also cannot leave one out.
+            kind = TEXT
         properties[name] = kind | {key: value for key, value in field.items() if value is not None}
         # Swagger UI fills a field that has no example with one of its own, such as 0 or "string".
-        blank = [] if properties[name]["type"] == "array" else ""
-        properties[name]["example"] = examples.get(name, properties[name].get("default", blank))
+        properties[name]["example"] = examples.get(name, properties[name].get("default", ""))
     return properties
 
 
@@ -49,9 +51,7 @@ def form_body(files: tuple[FileField, ...], others: dict[str, Any]) -> dict[str,
     content = {
         "schema": {"type": "object", "properties": properties | others | urls},
         "encoding": {
-            name: {"contentType": "application/json"}
-            for name, x in others.items()
-            if x["type"] in ("object", "array")
+            name: {"contentType": "application/json"} for name, x in others.items() if x["type"] == "object"
         },
     }
     return {"required": True, "content": {"multipart/form-data": content}}

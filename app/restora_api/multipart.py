@@ -18,6 +18,9 @@ MAX_TEXT_BYTES = 1 << 20
 MAX_TEXT_FIELDS = 50
 MAX_HEADER_BYTES = 8192
 MAX_NAME = 255
+UNNAMED_BLOB = (
+    "blob"  # A browser gives this file name to a part that a script made, as Swagger UI does for JSON.
+)
 
 # It raises if a field has too many files. A field without one takes a single file.
 CountCheck = Callable[[int], None]
@@ -115,7 +118,7 @@ class Form:
     def _end(self) -> None:
         name, size = self._name, self._file.tell() if self._file else len(self._text)
         self.close()
-        if not size and not self._filename:
+        if not size and self._filename in ("", UNNAMED_BLOB):
             return
         is_url_field = name.endswith("_url") and name.removesuffix("_url") in self.file_fields
         field = name.removesuffix("_url") if is_url_field else name

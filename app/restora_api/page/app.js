@@ -49,7 +49,7 @@ function setTask(name) {
   task = $("form").elements.task.value = name;
   $("about").textContent = TASKS[task].about;
   $("run").textContent = titled(task);
-  $("files").accept = takesVideo(task) ? "video/*,.mkv,.mts" : "image/*,.heic,.heif,.hif,.tif,.tiff";
+  $("files").accept = takesVideo(task) ? "video/*,.mkv,.mts,.m2ts,.ts" : "image/*,.heic,.heif,.hif,.tif,.tiff";
   viewer.allowDrawing(Boolean(TASKS[task].drawn_field));
   $("sample").hidden = !TASKS[task].sample;
   showFields(task);

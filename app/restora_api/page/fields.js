@@ -79,8 +79,9 @@ export function curl(task, parts, needsKey) {
   const inputExtension = /\.(png|webp|tiff?|jpe?g)$/i.exec(parts[0][1].name)?.[1].toLowerCase();
   const { returns } = TASKS[task];
   const isJson = returns === "application";
-  const extension = returns === "video" ? "mp4" : format ?? inputExtension ?? "jpg";
-  const accept = returns === "video" ? "video/mp4" : format || inputExtension ? "image/*" : "image/jpeg";
+  const isMov = format === "mov" || parts.some(([name, value]) => name === "codec" && value === "prores");
+  const extension = returns === "video" ? (isMov ? "mov" : "mp4") : format ?? inputExtension ?? "jpg";
+  const accept = returns === "video" ? (isMov ? "video/quicktime" : "video/mp4") : format || inputExtension ? "image/*" : "image/jpeg";
   const lines = [`curl --fail-with-body ${quoted(new URL(`v1/${task}`, location.href).href)}`];
   if (needsKey) lines.push('-H "Authorization: Bearer $RESTORA_API_KEY"');
   lines.push(`-H 'Prefer: wait=300'${isJson ? "" : ` -H 'Accept: ${accept}'`}`);

@@ -55,7 +55,7 @@ export async function showResult(job, blob, inputName, signal) {
   const stem = inputName.replace(/\.[^.]*$/, "");
   $("headline").textContent = headline(job);
   setBlobUrl($("download"), "href", blob);
-  $("download").download = `${stem}-${job.task}.${job.result_type.split("/")[1].replace("jpeg", "jpg")}`;
+  $("download").download = `${stem}-${job.task}.${job.result_type.split("/")[1].replace("jpeg", "jpg").replace("quicktime", "mov")}`;
   $("notes").replaceChildren(...job.warnings.map((text) => element("li", {}, text)));
   $("ranking").replaceChildren(...rankingBars(job));
   $("metrics").replaceChildren(...figures(job).map(([label, value]) => element("div", {}, element("dt", {}, label), element("dd", {}, value))));

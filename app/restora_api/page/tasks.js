@@ -13,7 +13,7 @@ export const takesVideo = (task) => TASKS[task].input === "video";
 
 const firstTaskTaking = (input) => Object.keys(TASKS).find((name) => TASKS[name].input === input);
 
-export const isVideo = (file) => file.type.startsWith("video/") || /\.(mp4|mov|m4v|webm|mkv|avi|m2?ts|3gp)$/i.test(file.name);
+export const isVideo = (file) => file.type.startsWith("video/") || /\.(mp4|mov|m4v|webm|mkv|avi|m?ts|m2ts|3gp)$/i.test(file.name);
 
 /** The task that suits these files: the chosen one, if it does. */
 export function taskFor(files, chosen) {

@@ -65,7 +65,7 @@ class Uploads:
             self._check_room([length, *(int(entry.partition(" ")[2]) for entry in kept)])
             pipe.multi()
             pipe.zremrangebyscore(_owner_key(owner), "-inf", time)
-            return self._write(pipe, upload)
+            return self.write(pipe, upload)
 
         return self._transaction(attempt, _owner_key(owner))
 
@@ -125,11 +125,11 @@ class Uploads:
             upload = self.owned(upload_id, owner)
             changed = upload.model_copy(update=fields(upload))
             pipe.multi()
-            return self._write(pipe, changed)
+            return self.write(pipe, changed)
 
         return self._transaction(attempt, _record_key(upload_id))
 
-    def _write(self, pipe: Pipeline, upload: UploadRecord) -> UploadRecord:
+    def write(self, pipe: Pipeline, upload: UploadRecord) -> UploadRecord:
         """Queue the commands that store the record, and renew its lifetime."""
         expires_at = now(self.redis) + self.settings.upload_retention_s
         upload = upload.model_copy(update={"expires_at": expires_at})
