@@ -32,7 +32,8 @@ IMAGE = FileField("image", "image", "Any image.")
 
 
 class PreviewParams(Strict):
-    max_side: int | None = Field(None, ge=16, le=1_000_000, description="The preview's longer side at most.")
+    # The default keeps the photos of 48-megapixel phones whole. A larger picture is reduced while it is decoded.
+    max_side: int = Field(8192, ge=16, le=65_500, description="The preview's longer side at most.")
 
 
 class _RevalidatedFiles(StaticFiles):

@@ -89,6 +89,7 @@ export async function displayableImage(file, signal) {
   } catch {
     const body = new FormData();
     body.append("image", file);
+    body.append("max_side", 65500); // Motion is drawn in the pixels of the photo, so it must keep its size.
     return fetchBlob("/v1/preview", { method: "POST", body, signal });
   }
 }
