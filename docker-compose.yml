@@ -56,6 +56,7 @@ services:
     <<: *part
     build: { context: ., dockerfile: docker/Dockerfile, target: worker-cpu }
     command: [restora, worker, --queues, long]
+    cpu_shares: 64 # Quick jobs get the cores first. Niceness does not count between containers.
 
   gpu-worker:
     <<: *part

@@ -1,4 +1,7 @@
-"""Mixed jobs on two workers, while the workers, the API and the broker are killed at random."""
+"""One key's mixed jobs on two workers, while parts are killed and frozen and the disk fills.
+
+A second key measures how long its small jobs take meanwhile. Only a user who may mount a tmpfs can fill the disk.
+"""
 
 import argparse
 import io
@@ -6,23 +9,29 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 from pathlib import Path
+from pprint import pprint
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
 import httpx
-import psutil
+import numpy as np
 from skimage import data
 
 from benchmarks.harness import Service, decode, encode, serving
+from benchmarks.mishaps import PATIENCE_S, fill, small_disk, strike
 from recipes.fuse.cases import sweep, terraces
 from recipes.stabilize.cases import film, tremor, write_video
 
-PATIENCE_S = 300
+FIRST_KEY, SECOND_KEY = "first", "second"
+BACKLOG = 32  # The first key keeps this many jobs in the service.
+WARM_UP, PROBE_PAUSE_S = 4, 0.1
 
 Request = tuple[str, list[tuple[str, bytes]], dict[str, str]]
 
@@ -34,7 +43,12 @@ class Tally:
     lost: int = 0  # Accepted, and then unknown or never ended.
     finished_twice: int = 0  # Made twice, or seen with two different endings.
     unreadable: int = 0
-    kills: Counter[str] = field(default_factory=Counter)
+    in_usage: int = 0  # The jobs that the service has counted as ended.
+    mishaps: Counter[str] = field(default_factory=Counter)
+    seconds: int = 0
+    probes: int = 0  # The second key's jobs, and then their times by percentile.
+    idle_s: dict[int, float] = field(default_factory=dict)
+    loaded_s: dict[int, float] = field(default_factory=dict)
 
 
 def requests() -> list[Request]:
@@ -63,25 +77,23 @@ def persist(service: Service, method: str, url: str, **options: Any) -> httpx.Re
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             reply = service.http.request(method, url, **options)
-            if reply.status_code != 503:
+            if reply.status_code not in (503, 507):
                 return reply
         time.sleep(0.3)
     raise TimeoutError(f"{method} {url} got no answer.")
 
 
-def follow(service: Service, number: int, request: Request) -> dict[str, Any] | None:
+def follow(service: Service, name: str, request: Request, key: str) -> dict[str, Any] | None:
     """The job's ending as first seen, or None if it was lost."""
-    task, files, fields = request
+    (task, files, fields), deadline = request, time.monotonic() + PATIENCE_S
+    headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=5", "Idempotency-Key": name}
     reply = persist(
-        service, "POST", f"/v1/{task}", files=files, data=fields, headers={"Idempotency-Key": str(number)}
-    )
-    url, deadline = reply.raise_for_status().headers["location"], time.monotonic() + PATIENCE_S
-    while (
-        time.monotonic() < deadline
-        and (reply := persist(service, "GET", url, headers={"Prefer": "wait=5"})).is_success
-    ):
-        if reply.json()["status"] not in ("queued", "running"):
-            return dict(reply.json())
+        service, "POST", f"/v1/{task}", files=files, data=fields, headers=headers
+    ).raise_for_status()
+    while time.monotonic() < deadline and reply.is_success:
+        if (job := reply.json())["status"] not in ("queued", "running"):
+            return dict(job)
+        reply = persist(service, "GET", f"/v1/jobs/{job['id']}", headers=headers)
     return None
 
 
@@ -96,62 +108,91 @@ def is_readable(job: dict[str, Any], reply: httpx.Response) -> bool:
     )
 
 
-def run_with_faults(jobs: int, kills: int, seed: int) -> Tally:
-    """The kills are spread evenly over the jobs. Each takes a worker, the API, the broker, or everything."""
-    rng, kinds, tally, turn = random.Random(seed), requests(), Tally(), threading.Lock()
-    victims = (["worker", "api", "broker", "all"] * kills)[:kills]
-    plan = dict(
-        zip(range(jobs // (2 * kills), jobs, jobs // kills), rng.sample(victims, kills), strict=False)
-    )
+def plan_of(
+    jobs: int, kills: int, freezes: int, fills: int, rng: random.Random
+) -> dict[int, tuple[str, str]]:
+    """The mishaps, spread evenly, by the number of the job before which each happens."""
+    mishaps = [("kill", victim) for victim in islice(cycle(["worker", "api", "broker", "all"]), kills)]
+    mishaps += [
+        ("freeze", victim) for victim in islice(cycle(["worker", "worker", "api", "broker"]), freezes)
+    ]
+    mishaps += [("fill", "disk")] * fills
+    rng.shuffle(mishaps)
+    return {(2 * index + 1) * jobs // (2 * len(mishaps)): mishap for index, mishap in enumerate(mishaps)}
 
-    def kill(victim: str) -> None:
-        parts: dict[str, list[psutil.Process]] = {}
-        deadline = time.monotonic() + PATIENCE_S
-        while not parts.get(victim):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"No {victim} came back.")
-            time.sleep(rng.uniform(0, 0.3))
-            with suppress(psutil.Error):
-                children = psutil.Process(service.pid).children()
-                for part in children:
-                    parts.setdefault(
-                        next((x for x in ("worker", "api") if x in part.cmdline()), "broker"), []
-                    ).append(part)
-                parts["all"] = children
-        for part in parts[victim] if victim == "all" else [rng.choice(parts[victim])]:
-            with suppress(psutil.NoSuchProcess):
-                part.kill()
-        tally.kills[victim] += 1
+
+def probe(service: Service, name: str, more: Callable[[int], bool]) -> list[float]:
+    """The second key sends small photos one after another. Each one's time includes any outage that it meets."""
+    request: Request = ("dehaze", [("image", encode(data.coffee() // 2 + 110, ".jpg"))], {})
+    seconds: list[float] = []
+    while more(len(seconds)):
+        started = time.perf_counter()
+        job = follow(service, f"{name} {len(seconds)}", request, SECOND_KEY)
+        if not job or job["status"] != "succeeded":
+            raise RuntimeError(f"A job of the second key ended as {job}.")
+        seconds.append(time.perf_counter() - started)
+        time.sleep(PROBE_PAUSE_S)
+    return seconds
+
+
+def count(service: Service, endings: list[dict[str, Any] | None], tally: Tally) -> None:
+    for job in endings:
+        if job is None or not (reply := persist(service, "GET", f"/v1/jobs/{job['id']}")).is_success:
+            tally.lost += 1
+        elif reply.json() != job:
+            tally.finished_twice += 1
+        elif job["error"]:
+            tally.failed[job["error"]["code"]] += 1
+        else:
+            tally.succeeded += 1
+            tally.unreadable += not is_readable(job, persist(service, "GET", job["result_url"]))
+    listed, cursor = 0, ""
+    while cursor is not None:
+        page = persist(service, "GET", "/v1/jobs", params={"cursor": cursor}).json()
+        listed, cursor = listed + len(page["jobs"]), page["next"]
+    tally.finished_twice += max(listed - len(endings), 0)
+    tally.in_usage = sum(row["jobs"] for row in persist(service, "GET", "/v1/usage").json()["usage"])
+
+
+def run_with_faults(
+    jobs: int, kills: int, freezes: int, fills: int, seed: int, idle_probes: int = 60, **settings: object
+) -> Tally:
+    rng, kinds, tally, turn = random.Random(seed), requests(), Tally(), threading.Lock()
 
     def one(number: int) -> dict[str, Any] | None:
-        if number in plan:
+        if mishap := plan.get(number):
             with turn:
-                kill(plan[number])
-        return follow(service, number, kinds[number % len(kinds)])
+                if mishap[0] == "fill" and disk:
+                    fill(disk)
+                else:
+                    strike(service.pid, *mishap, rng)
+                tally.mishaps[" ".join(mishap)] += 1
+        return follow(service, str(number), kinds[number % len(kinds)], FIRST_KEY)
 
-    with serving(workers=2) as service, ThreadPoolExecutor(4) as pool:
-        endings = list(pool.map(one, range(jobs)))
-        for job in endings:
-            if job is None or not (reply := persist(service, "GET", f"/v1/jobs/{job['id']}")).is_success:
-                tally.lost += 1
-            elif reply.json() != job:
-                tally.finished_twice += 1
-            elif job["error"]:
-                tally.failed[job["error"]["code"]] += 1
-            else:
-                tally.succeeded += 1
-                tally.unreadable += not is_readable(job, persist(service, "GET", job["result_url"]))
-        listed, cursor = 0, ""
-        while cursor is not None:
-            page = persist(service, "GET", "/v1/jobs", params={"cursor": cursor}).json()
-            listed, cursor = listed + len(page["jobs"]), page["next"]
-        tally.finished_twice += max(listed - jobs, 0)
+    settings |= {"api_keys": f"{FIRST_KEY},{SECOND_KEY}", "min_free_bytes": 20_000_000}
+    with (
+        small_disk(200 + jobs) as disk,
+        serving(workers=2, parent=disk, **settings) as service,
+        ThreadPoolExecutor(min(BACKLOG, jobs // 4)) as pool,
+    ):
+        service.http.headers["Authorization"] = f"Bearer {FIRST_KEY}"
+        plan = plan_of(jobs, kills, freezes, fills if disk else 0, rng)
+        while "restora_workers 2" not in service.http.get("/metrics").text:
+            time.sleep(0.1)
+        idle = probe(service, "idle", lambda done: done < idle_probes + WARM_UP)[WARM_UP:]
+        started, futures = time.monotonic(), [pool.submit(one, number) for number in range(jobs)]
+        loaded = probe(service, "loaded", lambda done: not done or not all(x.done() for x in futures))
+        tally.seconds, tally.probes = round(time.monotonic() - started), len(loaded)
+        tally.idle_s, tally.loaded_s = (
+            {share: round(float(np.percentile(times, share)), 3) for share in (50, 95, 99)}
+            for times in (idle, loaded)
+        )
+        count(service, [future.result() for future in futures], tally)
     return tally
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
-    parser.add_argument("--jobs", type=int, default=500)
-    parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0)
-    print(run_with_faults(**vars(parser.parse_args())))
+    for option, default in {"jobs": 2000, "kills": 12, "freezes": 4, "fills": 3, "seed": 0}.items():
+        parser.add_argument(f"--{option}", type=int, default=default)
+    pprint(run_with_faults(**vars(parser.parse_args())))

@@ -67,13 +67,20 @@ class Service:
 
 
 @contextmanager
-def serving(workers: int = 1, long_workers: int = 0, only_api_on: str | None = None) -> Iterator[Service]:
-    """`restora serve`; or, given a Redis URL, the API alone."""
+def serving(
+    workers: int = 1,
+    long_workers: int = 0,
+    only_api_on: str | None = None,
+    parent: Path | None = None,
+    **more: object,
+) -> Iterator[Service]:
+    """`restora serve`; or, given a Redis URL, the API alone. Its data folder is made in `parent`."""
     port, part = free_port(), "api" if only_api_on else "serve"
     settings = {"WORKERS": workers, "LONG_WORKERS": long_workers, "REDIS_URL": only_api_on or ""}
+    settings |= {name.upper(): value for name, value in more.items()}
     env = os.environ | {f"RESTORA_{name}": str(value) for name, value in settings.items()}
     with (
-        TemporaryDirectory() as folder,
+        TemporaryDirectory(dir=parent) as folder,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
     ):
         command = [sys.executable, "-m", "restora", part, "--port", str(port), "--data-dir", folder]

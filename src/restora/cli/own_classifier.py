@@ -100,6 +100,10 @@ def _read(folder: Path, settings: Settings) -> tuple[list[str], Examples]:
     if len(classes) < 2:
         raise SetupError(f"{folder} must hold a folder of images for each of two or more classes.")
     for label, paths in classes.items():
+        if printable(label) != label:  # It would be returned as a label, to programs that may print it.
+            raise SetupError(
+                f"{folder / label} has control characters in its name, or is not UTF-8. Rename it."
+            )
         if len(paths) < 2:
             raise SetupError(
                 f"{folder / label} has {len(paths)} images. A class needs two; for one, use a gallery."

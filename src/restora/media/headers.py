@@ -15,6 +15,7 @@ from restora.media.image.motion import flow_size, kernel_size
 from restora.media.image.stack import stack_size
 from restora.media.upload import Upload
 from restora.media.video.reading import video_header
+from restora.media.video.seeking import upright_size
 from restora.tasks.cost import Extent
 from restora.tasks.image_params import ImageParams
 from restora.tasks.params import Params
@@ -47,6 +48,8 @@ def check_headers(
     fields = [field for field in task.files if field.name in files]
     extent = _extent(fields[0], files[fields[0].name], params, limits)
     width, height = extent.width, extent.height
+    if fields[0].kind == "video" and any(field.same_size for field in fields):
+        width, height = upright_size(files[fields[0].name][0].source, fields[0].name, limits)
     for field in fields[1:]:
         if field.kind in LOGS:
             path = files[field.name][0].path
@@ -77,9 +80,9 @@ def _extent(field: FileField, uploads: Sequence[Upload], params: Params | None, 
     if field.kind != "video":
         return Extent(*SIZE_OF[field.kind](uploads[0].content, field.name, limits))
     header = video_header(uploads[0].source, field.name, limits)
-    frames, stated = header.frames, bool(header.seconds)
+    frames = header.frames
     if isinstance(params, VideoParams):
-        if stated and params.start_s >= header.seconds > 0:
+        if header.stated and params.start_s >= header.seconds > 0:
             raise InputError("start_s", f"the video lasts only {header.seconds:.2f} s.")
         frames = header.frames_between(params.start_s, params.end_s)
-    return Extent(header.width, header.height, frames, stated)
+    return Extent(header.width, header.height, frames, header.stated)
