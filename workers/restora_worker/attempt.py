@@ -56,6 +56,7 @@ class Attempt:
         self.stages_s: dict[str, float] = {}
         # The watchdog's thread reads these, and sets `lost`.
         self.progress, self.beats, self.is_processing, self.lost = 0.0, 0, False, False
+        self.file_bytes = 0
         self.work_s = job.work_s or TASKS[job.task].cost.quick_s  # Earlier releases stored no estimate.
 
     @property
@@ -156,6 +157,8 @@ class Attempt:
             self.job = self.job.model_copy(update={"model": used})
             self._on_progress(0)
             request = StepRequest(task, params, self.backend.inputs_of(self.job), gallery)
+            fetched = (upload for group in request.uploads.values() for upload in group if not upload.remote)
+            self.file_bytes = sum(upload.path.stat().st_size for upload in fetched)
             storage.path(self.folder).mkdir(parents=True)
         checkpoints = StoredCheckpoints(storage, self.job.checkpoints, self.folder, self._on_checkpoint)
         with self._stage("restore"):

@@ -32,6 +32,7 @@ class JobWatch:
     def tick(self, seconds: float, cpu_s: float) -> str | None:
         """Account for the time since the last tick. Return a reason if only a new process can end the job."""
         attempt = self.attempt
+        self.silence.file_bytes = attempt.file_bytes
         if attempt.beats != self.beats or is_waiting_for_storage():
             self.beats = attempt.beats
             self.silence.end()

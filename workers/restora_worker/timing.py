@@ -12,6 +12,7 @@ ASLEEP_SHARE = 0.005
 # the longest such call. A video is coded frame by frame, so only its planning grows with its size.
 PHOTO_MEGAPIXEL_S, VIDEO_MEGAPIXEL_S = 4.0, 0.005
 MAX_PHOTO_MEGAPIXELS = 250  # A focus stack may have more, but never in one call.
+FILE_BYTE_S = 5e-7  # The same for each byte of the files that are read whole, such as a gyro log.
 
 # A quick job has outrun its estimate after this many times the estimate, and then these seconds.
 OUTRUN_FACTOR, OUTRUN_SLACK_S = 3, 3
@@ -24,6 +25,7 @@ class Silence:
 
     stall_s: float
     allowed_cpu_s: float
+    file_bytes: int = 0
     cpu_s: float = 0.0
     recent_s: float = 0.0  # The time since the job was last seen to compute,
     recent_cpu_s: float = 0.0  # and the processor time that it has used since then.
@@ -47,7 +49,7 @@ class Silence:
     @property
     def is_stuck(self) -> bool:
         """Whether the job has slept for `stall_s`, or has computed for longer than its size can explain."""
-        return self.recent_s > self.stall_s or self.cpu_s > self.allowed_cpu_s
+        return self.recent_s > self.stall_s or self.cpu_s > self.allowed_cpu_s + FILE_BYTE_S * self.file_bytes
 
 
 class Pace:

@@ -27,7 +27,7 @@ class Sweeper:
     def sweep(self) -> None:
         self._each_due(indexes.EXPIRIES, self._expire)
         self._each_due(indexes.ORPHANS, self.orphans.trash_if_still_orphaned)
-        self._each_due(indexes.TRASH, self.storage.remove)
+        self._each_due(indexes.TRASH, self._remove)
         try:
             self.orphans.search()
         except (RestoraError, OSError) as error:
@@ -45,6 +45,11 @@ class Sweeper:
                 self.redis.zrem(index, member)
             if time.monotonic() > deadline:
                 return
+
+    def _remove(self, folder: str) -> None:
+        self.storage.remove(folder)
+        if self.storage.path(folder).exists():
+            raise OSError("some of its files remain")
 
     def _expire(self, job_id: str) -> None:
         try:

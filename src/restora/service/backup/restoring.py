@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import PurePosixPath
 from zipfile import ZipFile
 
@@ -51,8 +52,10 @@ class Restorer:
                 "The file is damaged, or is not a backup, or a later release wrote it."
             ) from error
         self._check_empty(contents)
-        for record in (*galleries, *map(JobRecord.model_validate_json, lines)):
-            self._extract_all(files_of(record))
+        for keys in chain(
+            map(files_of, galleries), (files_of(JobRecord.model_validate_json(x)) for x in lines)
+        ):
+            self._extract_all(keys)
         uploads = list(map(self._extract_upload, uploads))
         models = [key for key in self.keys if key.startswith(f"{MODELS}/")]
         self._extract_all(sorted(models, key=lambda key: key == MODEL_MANIFEST))
