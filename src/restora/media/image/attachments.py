@@ -14,7 +14,7 @@ from restora.media.image.containers.boxes import boxes, split_at_video
 from restora.media.image.containers.heif import Heif
 from restora.media.image.decoders import DECODING_ERRORS, open_decoder
 from restora.media.image.decoders.base import Decoder, VipsDecoder, swapped, upright_pixels
-from restora.media.image.gain_map.reading import APPLE_TYPE, heif_gain_map, is_gain_map, jpeg_gain_map
+from restora.media.image.gain_map.reading import AUXILIARY_TYPE, heif_gain_map, is_gain_map, jpeg_gain_map
 from restora.media.image.picture import MotionVideo, Picture
 from restora.media.image.resizing import from_array
 
@@ -63,7 +63,7 @@ class Attachments:
             x for item in heif.referring_to(heif.primary, b"auxl").values() for x in item.payloads(b"auxC")
         ]
         if any(
-            not (APPLE_TYPE in kind or b"auxiliary:alpha" in kind or b"auxid:1" in kind) for kind in kinds
+            not (AUXILIARY_TYPE in kind or b"auxiliary:alpha" in kind or b"auxid:1" in kind) for kind in kinds
         ):
             self.decoder.notes.append("has a depth map or a matte, which was left out.")
         self.picture = replace(

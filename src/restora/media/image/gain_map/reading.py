@@ -4,7 +4,7 @@ libvips' Ultra HDR loader is not used: it passes over Lightroom's files, and tak
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -19,7 +19,8 @@ from restora.media.image.gain_map.model import GainMap, GainRange
 from restora.media.image.metadata.exif import APPLE
 from restora.media.image.metadata.xmp import EMPTY, Xmp
 
-APPLE_TYPE = b"urn:com:apple:photo:2020:aux:hdrgainmap"
+# It ends the type of Apple's auxiliary picture, and of the one that Adobe wrote before there was a standard.
+AUXILIARY_TYPE = b":aux:hdrgainmap"
 
 # It takes an image file's bytes and an orientation to undo, and gives 8-bit pixels and their profile.
 Decode = Callable[[Bytes, int], tuple[np.ndarray, bytes | None]]
@@ -27,7 +28,7 @@ Decode = Callable[[Bytes, int], tuple[np.ndarray, bytes | None]]
 
 def is_gain_map(picture: jpeg.Jpeg) -> bool:
     packets = b"".join(picture.payloads(jpeg.XMP))
-    return bool(picture.payloads(jpeg.ISO_GAIN_MAP)) or b"GainMapMax" in packets or APPLE_TYPE in packets
+    return bool(picture.payloads(jpeg.ISO_GAIN_MAP)) or b"GainMapMax" in packets or AUXILIARY_TYPE in packets
 
 
 def jpeg_gain_map(picture: jpeg.Jpeg, exif: bytes | None, orientation: int, decode: Decode) -> GainMap:
@@ -36,11 +37,7 @@ def jpeg_gain_map(picture: jpeg.Jpeg, exif: bytes | None, orientation: int, deco
     for payload in picture.payloads(jpeg.ISO_GAIN_MAP):
         with suppress(*MALFORMED):
             return GainMap(pixels, GainRange.from_iso(bytes(payload)), profile)
-    packets = [Xmp(packet) for packet in picture.payloads(jpeg.XMP)]
-    for xmp in packets:
-        if xmp.find("hdrgm:GainMapMax"):
-            return GainMap(pixels, GainRange.from_xmp(xmp))
-    return GainMap.from_apple(pixels, _apple_stops(packets[0], exif))
+    return _described(pixels, picture.payloads(jpeg.XMP), exif)
 
 
 def heif_gain_map(heif: Heif, exif: bytes | None, decode: Decode) -> GainMap | None:
@@ -56,12 +53,21 @@ def heif_gain_map(heif: Heif, exif: bytes | None, decode: Decode) -> GainMap | N
             gain = GainRange.from_iso(item.content[1:])
             return GainMap(pixels_of(item.references[b"dimg"][1]), gain, heif_profile(item, False, []))
     for id, item in heif.referring_to(heif.primary, b"auxl").items():
-        if any(APPLE_TYPE in payload for payload in item.payloads(b"auxC")):
+        if any(AUXILIARY_TYPE in payload for payload in item.payloads(b"auxC")):
             packets = [
                 x.content for x in heif.referring_to(id, b"cdsc").values() if x.content_type == XMP_TYPE
             ]
-            return GainMap.from_apple(pixels_of(id), _apple_stops(Xmp(next(iter(packets), EMPTY)), exif))
+            return _described(pixels_of(id), packets, exif)
     return None
+
+
+def _described(pixels: np.ndarray, packets: Sequence[Bytes], exif: bytes | None) -> GainMap:
+    """A map that its own XMP describes, in Adobe's and Ultra HDR's terms or else in Apple's."""
+    parsed = [Xmp(packet) for packet in packets or [EMPTY]]
+    for xmp in parsed:
+        if xmp.find("hdrgm:GainMapMax"):
+            return GainMap(pixels, GainRange.from_xmp(xmp))
+    return GainMap.from_apple(pixels, _apple_stops(parsed[0], exif))
 
 
 def _apple_stops(xmp: Xmp, exif: bytes | None) -> float:
