@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from restora.cli.plan import plan
+from restora.cli.plan import passed_over, plan
 from restora.errors import InputError, SetupError
 from restora.tasks.registry import TASKS
 
@@ -66,3 +66,33 @@ def test_two_inputs_never_share_a_result():
 def test_a_plan_that_would_lose_or_mislabel_a_file_is_refused(arguments, message):
     with pytest.raises((SetupError, InputError), match=message):
         planned(*arguments)
+
+
+def test_a_folder_search_finds_raw_files_and_transport_streams_and_tells_what_it_passed_over():
+    Path("p/c.CR3").touch()
+    Path("v/code.ts").write_text("Greeting = 1;" * 50)
+    Path("v/clip.ts").write_bytes(b"G".ljust(188) * 3)
+    photos, clips = planned("dehaze", "p"), planned("stabilize", "v")
+    assert Path("p/c.CR3") in [item.name for item in photos]
+    assert passed_over([Path("p")], photos) == [Path("p/notes.txt")]
+    assert passed_over([Path("v")], clips) == [Path("v/code.ts")]
+
+
+def test_a_stack_takes_each_frame_once_from_a_camera_that_saves_raw_and_jpeg():
+    for name in ("2.nef", "10.nef"):
+        Path("q", name).touch()
+    assert [path.suffix for path in planned("fuse", "q")[0].inputs] == [".jpg"] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "format", "media_type", "result"),
+    [
+        (("dehaze", "a.JPG", "b.avif"), "avif", "image/avif", "b.avif"),
+        (("dehaze", "b.avif a.JPG"), None, "image/png", "b.dehazed.png"),
+        (("stabilize", "v/a.mov"), None, "video/quicktime", "v/a.stabilized.mov"),
+        (("stabilize", "v/a.mov", "b.mp4"), "mp4", "video/mp4", "b.mp4"),
+    ],
+)
+def test_a_results_extension_and_content_agree(arguments, format, media_type, result):
+    item = planned(*arguments)[0]
+    assert (item.format, str(item.path_for(media_type))) == (format, result)

@@ -8,24 +8,12 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from restora.compute.metrics import psnr
 from restora.errors import InputError, LimitError
-from restora.limits import Limits
-from restora.media.image.files import image_size, read_image, write_image
+from restora.media.image.files import write_image
 from restora.media.image.picture import Picture
 from tests.pictures import encode, scene, to_bytes
 
 PHOTO = to_bytes(scene(120, 160))
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(content, **limits):
-        (tmp_path / "upload").write_bytes(content)
-        picture = read_image(tmp_path / "upload", "image", Limits(**limits))
-        assert image_size(tmp_path / "upload", "image", Limits()) == picture.pixels.shape[1::-1]
-        return picture
-
-    return run
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -139,11 +127,8 @@ def test_heic_is_read_upright_at_its_depth_with_its_profile(read, bits, dtype):
         read(buffer.getvalue()[:-3000])
 
 
-def test_a_second_picture_is_noted(tmp_path):
-    (tmp_path / "pair").write_bytes(
-        encode(PHOTO, "MPO", save_all=True, append_images=[Image.fromarray(PHOTO[::-1])])
-    )
-    pair = read_image(tmp_path / "pair", "image", Limits(), with_attachments=True)
+def test_a_second_picture_is_noted(read):
+    pair = read(encode(PHOTO, "MPO", save_all=True, append_images=[Image.fromarray(PHOTO[::-1])]))
     assert "second picture" in pair.notes[0]
     assert psnr(pair.pixels, PHOTO) > 28
 

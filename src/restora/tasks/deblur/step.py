@@ -30,6 +30,7 @@ from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, Motion
 from restora.tasks.deblur.method.noise import noise_bands
 from restora.tasks.deblur.method.refine import refine, typical_streak
 from restora.tasks.deblur.reduced import reduced_field, reduced_kernel
+from restora.tasks.deblur.window import WHOLE, window_around
 
 if TYPE_CHECKING:
     from restora.tasks.deblur.spec import DeblurParams  # noqa: F401
@@ -53,6 +54,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         device = None if self.context.runtime.short_of_memory else self.model.device
         self.image, self.gamma = to_planes(self.source.pixels, device), self._gamma()
         self.bands = noise_bands(self.image).to(self.model.device)
+        self.window = WHOLE
         self.context.progress(0.02)
         known = self._from_gyro() if "gyro" in self.context.inputs else self._as_given()
         return known or self._diagnose()
@@ -122,7 +124,10 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         return motion
 
     def _diagnose(self) -> Diagnosis:
-        return diagnose(self.blind_network, self.image, lambda: self.context.progress(0.05))
+        """With a mask, the blur is looked for only around its white, since a subject's may be its own."""
+        inputs = self.context.inputs
+        self.window = window_around(inputs["mask"], self.source) if "mask" in inputs else WHOLE
+        return diagnose(self.blind_network, self.image[:, *self.window], lambda: self.context.progress(0.05))
 
     def _solve(self, motion: Motion) -> Tensor | None:
         """The photo without the given motion, or None if the photo contradicts that motion."""
@@ -151,19 +156,22 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         """The photo without the blur that was found in it, or None if it is to stay as it is."""
         done, progress = None, self.context.stage(0.1, 0.95)
         if not diagnosis.unchanged:
-            done = repair(self.blind_network, self.network, self.image, diagnosis, progress)
+            done = repair(self.blind_network, self.network, self.image[:, *self.window], diagnosis, progress)
         if done is None:
             self._report(diagnosis.kind, diagnosis.size_px, RigidMotion())
             self.report.output |= {"motion": None, "unchanged": asdict(diagnosis.unchanged or FAILED)}
             return None
-        center = [
-            round(x, 1) for x in self.source.to_input(*done.kernels.centres[done.kernels.best].tolist())
-        ]
+        (x, y), (rows, columns) = done.kernels.centres[done.kernels.best].tolist(), self.window
+        center = [round(part, 1) for part in self.source.to_input(x + columns.start, y + rows.start)]
         self.report.output["motion"] = {"source": "estimate", "center": center}
         self.report.charts["kernel"] = partial(_draw_kernel, done.kernels)
         self.report.may_be_shifted = True
         self._report(diagnosis.kind, diagnosis.size_px, done.kernels)
-        return done.image
+        if self.window == WHOLE:
+            return done.image
+        whole = self.image.clone()
+        whole[:, *self.window] = done.image
+        return whole
 
     def _report(self, kind: str, length: float, motion: Motion) -> None:
         output, size = self.report.output, {"length_px": round(length / self.source.scale, 2)}
@@ -173,7 +181,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             "noise": round(self._noise(length), 5),
             "unchanged": None,
         }
-        self.report.charts["motion"] = partial(draw_motion, self.source.pixels, motion)
+        self.report.charts["motion"] = partial(draw_motion, self.source.pixels[self.window], motion)
 
     def _length(self, motion: Motion) -> float:
         return abs(typical_streak(motion, *self.image.shape[1:]))

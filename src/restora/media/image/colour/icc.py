@@ -85,7 +85,7 @@ def is_hdr(profile: bytes | None) -> bool:
 
 
 def light_of(profile: bytes | None, values: np.ndarray) -> np.ndarray:
-    """The light that stored values in [0, 1] stand for. A profile with no plain curve counts as sRGB."""
+    """The light that stored values, (N,) and rising from 0 to 1, stand for. It is sRGB's if the curve is odd."""
     if (cicp := cicp_of(profile)) and cicp[1] in curves.HDR_CURVES:
         return curves.HDR_CURVES[cicp[1]](values)
     tags = _tags(profile)

@@ -29,6 +29,12 @@ def mapped(path: Path, writable: bool = False) -> memoryview:
         )
 
 
+def counted(limit: int = MAX_PARTS) -> Iterator[int]:
+    """Bounds a loop over a file's parts. It raises if the loop does not end by itself."""
+    yield from range(limit)
+    raise ValueError("The file has too many parts.")
+
+
 def starts_with(data: Bytes, *prefixes: bytes) -> bool:
     return any(data[: len(prefix)] == prefix for prefix in prefixes)
 

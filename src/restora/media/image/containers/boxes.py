@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from restora.media.image.containers import MAX_PARTS, Bytes
+from restora.media.image.containers import Bytes, counted
 
 FILE_START = re.compile(rb"\0\0\0[\x10-\xff]ftyp")
 MAX_VIDEO_STARTS = 16
@@ -22,7 +22,7 @@ class Box:
 
 def boxes(data: memoryview) -> Iterator[Box]:
     start = 0
-    for _ in range(MAX_PARTS):
+    for _ in counted():
         if start + 8 > len(data):
             return
         (size, kind), header = struct.unpack_from(">I4s", data, start), 8

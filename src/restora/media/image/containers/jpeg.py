@@ -3,13 +3,13 @@
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
-from restora.media.image.containers import MALFORMED, MAX_PARTS, Bytes, starts_with
+from restora.media.image.containers import MAX_PARTS, Bytes, counted, starts_with
 
 START, END, SCAN, COMMENT = 0xD8, 0xD9, 0xDA, 0xFE
 FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+MAX_EXTENDED_PACKETS = 16  # Only one is in use. Editors may leave older ones behind.
 MAX_PAYLOAD = 65_533
 
 # The kinds of application segment: each is a marker, and the signature with which its payload starts.
@@ -69,22 +69,23 @@ class Jpeg:
         packets: dict[bytes, list[memoryview]] = {}
         for part in sorted(self.payloads(EXTENDED_XMP), key=EXTENDED_XMP_HEADER.unpack_from):
             packets.setdefault(bytes(part[:32]), []).append(part[EXTENDED_XMP_HEADER.size :])
+        if len(packets) > MAX_EXTENDED_PACKETS:
+            raise ValueError("The JPEG has too many XMP packets.")
         return packets
 
 
 def pictures_in(data: memoryview) -> Iterator[Jpeg]:
     """The JPEGs inside other data. They are searched for, since editors leave their MPF index out of date."""
     position = 0
-    for _ in range(MAX_PARTS):
+    for _ in counted():
         if not (match := PICTURE_START.search(data, position)):
             return
         position = match.end()
         second = position + int.from_bytes(data[position : position + 2])
         if MARKER.match(data, second):  # Four bytes alone also match by chance.
-            with suppress(*MALFORMED):
-                picture = Jpeg(data[match.start() :])
-                position = match.start() + len(picture.data)
-                yield picture
+            picture = Jpeg(data[match.start() :])
+            position = match.start() + len(picture.data)
+            yield picture
 
 
 def segment(kind: Kind, payload: Bytes) -> bytes:

@@ -5,14 +5,15 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from restora.media.image.containers import Bytes
+from restora.media.image.containers import Bytes, counted
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 HEADER_END = 33  # The signature and the IHDR chunk come first.
 TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 XMP_KEYWORD = "XML:com.adobe.xmp"
 RAW_PROFILE = "Raw profile type "  # ImageMagick's and ExifTool's keywords for binary tags start with this.
-MAX_TEXT_BYTES = 64_000_000  # For all texts together, once they are decompressed.
+MAX_CHUNKS = 1 << 20  # libpng starts a new one every 8 kB.
+MAX_TEXT_BYTES = 32_000_000  # For all texts together, once they are decompressed.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Text:
 
 def chunks(data: memoryview) -> Iterator[Chunk]:
     position = len(SIGNATURE)
-    while position + 12 <= len(data):
+    for _ in counted(MAX_CHUNKS):
+        if position + 12 > len(data):
+            return
         length, kind = struct.unpack_from(">I4s", data, position)
         if not kind.isalpha():
             return

@@ -39,6 +39,8 @@ class Tiff:
         """A maker note has no header of its own, and so takes the byte `order` of its EXIF."""
         self.data, self.order = data, order or {b"II": "<", b"MM": ">"}[bytes(data[:2])]
         self.big = not order and struct.unpack_from(f"{self.order}H", data, 2)[0] == BIG_TIFF
+        # Tags may share their values, but a small file must not stand for a huge one.
+        self.bytes_left = 32 * len(data)
         self.offset = struct.Struct(self.order + ("Q" if self.big else "I"))
         self.count = struct.Struct(self.order + ("Q" if self.big else "H"))
         self.entry = struct.Struct(self.order + ("HHQQ" if self.big else "HHII"))
@@ -102,6 +104,9 @@ class Directory:
             if size <= tiff.offset.size:
                 offset = at + tiff.entry.size - tiff.offset.size
             if offset + size <= len(tiff.data):
+                tiff.bytes_left -= size
+                if tiff.bytes_left < 0:
+                    raise ValueError("The TIFF's tags overlap.")
                 data = tiff.data[offset : offset + size]
                 yield tag, Field(type, np.frombuffer(data, dtype), data, offset)
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 
-from restora.media.image.containers import Bytes
+from restora.media.image.containers import Bytes, counted
 
 ALPHA_FLAG = 0x10
 FLAGS = {b"EXIF": 0x08, b"XMP ": 0x04}
@@ -11,7 +11,9 @@ FLAGS = {b"EXIF": 0x08, b"XMP ": 0x04}
 
 def chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
     position = 12
-    while position + 8 <= len(data):
+    for _ in counted():
+        if position + 8 > len(data):
+            return
         kind, length = struct.unpack_from("<4sI", data, position)
         if not kind.strip(b"\0"):
             return

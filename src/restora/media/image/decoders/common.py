@@ -44,7 +44,7 @@ class PngDecoder(VipsDecoder):
     def read_header(self) -> None:
         self.open()
         # libvips does not see the tags that follow the pixels.
-        self.turn(orientation_in(read_metadata(self.tags())[0].exif))
+        self.turn(orientation_in(read_metadata(x for x in self.tags() if x[0] == "exif")[0].exif))
         for chunk in png.chunks(self.data):
             if chunk.kind in (b"acTL", b"IDAT"):
                 self.pages = int.from_bytes(chunk.payload[:4]) if chunk.kind == b"acTL" else 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-from restora.media.image.containers import Bytes
+from restora.media.image.containers import Bytes, counted
 from restora.media.image.metadata.xmp import Xmp, description
 
 IPTC_RESOURCE, THUMBNAIL_RESOURCES, EXIF_RESOURCES, XMP_RESOURCE = (
@@ -46,7 +46,9 @@ class Dataset:
 
 def datasets(data: Bytes) -> Iterator[Dataset]:
     position = 0
-    while position + 5 <= len(data) and data[position] == 0x1C:
+    for _ in counted():
+        if position + 5 > len(data) or data[position] != 0x1C:
+            return
         record, number, length = struct.unpack_from(">BBH", data, position + 1)
         start = position + 5
         if length & 0x8000:  # The length is too large for two bytes, and follows in this many.
@@ -58,7 +60,9 @@ def datasets(data: Bytes) -> Iterator[Dataset]:
 def resources(data: memoryview) -> Iterator[tuple[int, memoryview]]:
     """Each Photoshop resource's id and content."""
     position = 0
-    while position + 12 <= len(data) and bytes(data[position : position + 4]).isalnum():
+    for _ in counted():
+        if position + 12 > len(data) or not bytes(data[position : position + 4]).isalnum():
+            return
         id, name_length = struct.unpack_from(">HB", data, position + 4)
         start = position + 6 + (name_length + 2) // 2 * 2 + 4
         length = int.from_bytes(data[start - 4 : start])

@@ -54,7 +54,7 @@ def erase_from_tiff(tiff: Tiff) -> bool:
         for tag, field in directory.fields([Tag.XMLPacket, Tag.IPTCNAA, Tag.ImageResources]):
             found |= erase_from_xmp(field.data) if tag == Tag.XMLPacket else erase_from_iptc(field.data)
         for start, length in zip(
-            directory.values(Tag.JpegIFOffset), directory.values(Tag.JpegIFByteCount), strict=False
+            directory.values(Tag.JpegIFOffset)[:1], directory.values(Tag.JpegIFByteCount), strict=False
         ):
             found |= _erase_from_thumbnail(tiff.data[start : start + length])
         if name := directory.field(Tag.Make):
@@ -168,7 +168,7 @@ def _erase_nested(exif: memoryview) -> bool:
 
 def _is_located_media(value: memoryview) -> bool:
     """Whether an XMP value is a JPEG in Base64, such as a portrait's original, that has a location itself."""
-    if not starts_with(value, b"/9j/"):
+    if not starts_with(value, b"/9j/") or re.search(b"<", value):
         return False
     with suppress(*MALFORMED):
         picture = base64.b64decode(bytes(value).replace(b"&#xA;", b"") + b"==")

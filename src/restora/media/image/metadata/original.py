@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from itertools import islice
 
 from restora.formats import ImageFormat
 from restora.media.image.containers import Bytes, blank, joined, jpeg, png, starts_with, webp
@@ -37,10 +38,10 @@ SAMSUNG_COUNTRY = re.compile(rb"MCC_Data([0-9]{3})")
 TRAILER_WORDS = re.compile(rb"atitude|ongitude|[Ll]ocation_?[Ii]nfo")
 ISO_6709 = re.compile(rb"[+-][0-9]{2,6}(\.[0-9]+)?[+-][0-9]{3}")
 XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
-PLACE_BOXES = {b"\xa9xyz", b"xyz ", b"loci", b"gps ", b"GPS ", b"gps0", b"smta", b"sefd", b"jumb"}
+PLACE_BOXES = {b"\xa9xyz", b"xyz ", b"loci", b"gps ", b"GPS ", b"gps0", b"sefd", b"jumb"}
 # The sample descriptions of tracks that record the camera's position as it moves.
 POSITION_TRACK = re.compile(rb"camm|gpmd|rtmd|djmd|location")
-MAX_DEPTH = 8
+MAX_DEPTH, MAX_IPTC_TRAILERS = 8, 16
 
 
 def without_location(data: memoryview, format: ImageFormat) -> list[Bytes]:
@@ -127,7 +128,7 @@ def _erase_from_trailer(trailer: memoryview, located: bool) -> None:
             _erase_from_jpeg(picture, located)
         for match in XMP_PACKET.finditer(part):
             erase_from_xmp(part[match.start() : match.end()])
-        for match in IPTC_START.finditer(part):
+        for match in islice(IPTC_START.finditer(part), MAX_IPTC_TRAILERS):
             erase_from_iptc(part[match.start() :])
         for match in SAMSUNG_COUNTRY.finditer(part):
             blank(part[match.start(1) : match.end(1)], b"0")

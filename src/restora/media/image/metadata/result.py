@@ -36,9 +36,9 @@ def metadata_for_result(
         if not block:
             return None
         copy = bytearray(block)
-        if not keep_location:
-            erase(memoryview(copy))
         try:
+            if not keep_location:
+                erase(memoryview(copy))
             return update(bytes(copy))
         except MALFORMED:
             notes.append(f"The {name} tags were left out: they are damaged.")
