@@ -3,6 +3,7 @@
 import io
 import json
 import stat
+import time
 from dataclasses import replace
 from zipfile import ZipFile
 
@@ -101,12 +102,13 @@ def test_jobs_that_end_or_go_during_a_backup_are_restored_whole_and_counted_once
     assert sum(row.jobs for row in read(target.redis, "a:b")) == 5
 
 
-def test_a_backup_of_format_1_opens_and_writes_nowhere_but_in_the_storage(backends, tmp_path):
+def test_an_old_backup_of_format_1_opens_unexpired_and_writes_nowhere_but_in_the_storage(backends, tmp_path):
     def restore(key, version=1):
         job = {"format_version": 1, "id": "a", "task": "fuse", "owner": "", "params": {}, "created_at": 0}
+        job |= {"status": "succeeded", "expires_at": 600}
         with ZipFile(io.BytesIO(), "w") as file:
             file.writestr(
-                "backup.json", json.dumps({"format_version": version, "created_at": "2027-01-02T00:00Z"})
+                "backup.json", json.dumps({"format_version": version, "created_at": "1970-01-01T00:00Z"})
             )
             file.writestr("jobs.jsonl", json.dumps(job | {"inputs": {"image": [key]}}))
             for name in ("galleries.jsonl", "uploads.jsonl", f"files/{key}"):
@@ -118,4 +120,5 @@ def test_a_backup_of_format_1_opens_and_writes_nowhere_but_in_the_storage(backen
     with pytest.raises(SetupError, match="later release"):
         restore("jobs/a/input/image.0", version=2)
     restore("jobs/a/input/image.0")
-    assert (backends[0].jobs.get("a").status, list(tmp_path.rglob("escaped"))) == ("queued", [])
+    assert not list(tmp_path.rglob("escaped"))
+    assert backends[0].jobs.get("a").expires_at == pytest.approx(time.time() + 600, abs=120)

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from restora.errors import DiskFullError
+from restora.errors import DiskFullError, RestoraError
 
 # Work pauses at this share of `min_free_bytes`, so that the jobs that were accepted above it can still end.
 RESERVE_SHARE = 0.25
@@ -42,5 +42,6 @@ class DiskRoom:
 
 def is_disk_full(error: BaseException) -> bool:
     """libvips reports the system's error only in its message."""
-    in_words = any(os.strerror(number) in str(error) for number in NO_ROOM_ERRORS)
-    return in_words or isinstance(error, DiskFullError)
+    if isinstance(error, RestoraError):  # Its message may quote the caller.
+        return isinstance(error, DiskFullError)
+    return any(os.strerror(number) in str(error) for number in NO_ROOM_ERRORS)

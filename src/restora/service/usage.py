@@ -54,6 +54,10 @@ def read(redis: Redis, owner: str, first: date | None = None, last: date | None 
     ]
 
 
+def key_at(owner: str, timestamp: float) -> str:
+    return _key(owner, _day_of(timestamp))
+
+
 def _day_of(timestamp: float) -> date:
     return datetime.fromtimestamp(timestamp, UTC).date()
 

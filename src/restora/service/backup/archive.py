@@ -31,6 +31,7 @@ class Contents(BaseModel):
     galleries: int = 0
     uploads: int = 0
     models: int = 0
+    incomplete: set[str] = set()  # The keys of files that were removed while they were being copied.
     usage: dict[str, dict[str, str]] = {}  # Counters, by the day and the owner with a colon between them.
     webhook_secrets: dict[str, str] = {}  # By owner.
 

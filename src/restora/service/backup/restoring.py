@@ -52,6 +52,7 @@ class Restorer:
                 "The file is damaged, or is not a backup, or a later release wrote it."
             ) from error
         self._check_empty(contents)
+        self.keys -= contents.incomplete
         for keys in chain(
             map(files_of, galleries), (files_of(JobRecord.model_validate_json(x)) for x in lines)
         ):
@@ -66,13 +67,15 @@ class Restorer:
             for owner, secret in contents.webhook_secrets.items():
                 pipe.hset(archive.WEBHOOK_SECRETS, owner, secret)
             for upload in uploads:
-                Uploads(self.redis, self.backend.settings)._write(pipe, upload)
+                Uploads(self.redis, self.backend.settings).write(pipe, upload)
             pipe.set(RESTORING, contents.created_at.isoformat())
             pipe.execute()
         for owned in galleries:
             self.backend.galleries.replace(owned.owner, owned.gallery.name, owned.gallery)
         for start in range(0, len(lines), JOBS_AT_ONCE):
-            self._add_jobs(list(map(JobRecord.model_validate_json, lines[start : start + JOBS_AT_ONCE])))
+            self._add_jobs(
+                list(map(JobRecord.model_validate_json, lines[start : start + JOBS_AT_ONCE])), contents
+            )
         self.redis.delete(RESTORING, indexes.ORPHANS)
         return contents
 
@@ -92,12 +95,17 @@ class Restorer:
                         f"The storage has other models than the backup. Move its folder {MODELS} away first."
                     )
 
-    def _add_jobs(self, jobs: Sequence[JobRecord]) -> None:
+    def _add_jobs(self, jobs: Sequence[JobRecord], contents: Contents) -> None:
+        time = now(self.redis)
         present = self.redis.mget([indexes.record_key(job.id) for job in jobs])
         with self.redis.pipeline() as pipe:
             for job in (job for job, stored in zip(jobs, present, strict=True) if not stored):
-                restarted = {} if job.finished else REQUEUED | {"attempts": 0}
-                indexes.write(pipe, None, job.model_copy(update=restarted), now(self.redis), 0)
+                update = {} if job.finished else REQUEUED | {"attempts": 0}
+                if (
+                    job.expires_at and job.expires_at < time
+                ):  # It gets the time that it had left in the backup.
+                    update = {"expires_at": time + job.expires_at - contents.created_at.timestamp()}
+                indexes.write(pipe, None, job.model_copy(update=update), time, 0)
             pipe.execute()
 
     def _extract_upload(self, upload: UploadRecord) -> UploadRecord:

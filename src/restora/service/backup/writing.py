@@ -55,34 +55,31 @@ class BackupWriter:
 
     def _jobs(self) -> Iterator[JobRecord | None]:
         """Finished jobs are read one by one, so that Redis is not held up. The rest are read with the usage."""
-        unfinished = []
+        unfinished = {}
         for key in self._keys(indexes.record_key("*")):
             if (job := self._job(key)) and job.finished:
                 yield self._with_files(partial(self._job, key), job)
             elif job:
-                unfinished.append(key)
+                unfinished[key] = job.owner
         for key, stored in zip(unfinished, self._with_usage(unfinished), strict=True):
             if stored:
                 yield self._with_files(partial(self._job, key), JobRecord.model_validate_json(stored))
 
-    def _with_usage(self, keys: list[str]) -> list[str | None]:
-        """Read these records and all usage at one moment, so that a restored job is counted exactly once."""
-        days: list[str] = []
-        while True:
-            with self.redis.pipeline() as pipe:
-                pipe.keys(f"{usage.KEY_PREFIX}:*")
-                for key in days:
-                    pipe.hgetall(key)
-                for key in keys:
-                    pipe.get(key)
-                present, *answers = pipe.execute()
-            if set(present) <= set(days):
-                names = (key.removeprefix(f"{usage.KEY_PREFIX}:") for key in days)
-                self.contents.usage = {
-                    name: found for name, found in zip(names, answers, strict=False) if found
-                }
-                return answers[len(days) :]
-            days = present
+    def _with_usage(self, owners: dict[str, str]) -> list[str | None]:
+        """Read the records that key `owners`, and all usage, at one moment, so that each job is counted once."""
+        # One of these jobs may end after the search, and start a new day's counters.
+        times = [now(self.redis), now(self.redis) + 86_400]
+        coming = {usage.key_at(owner, time) for owner in set(owners.values()) for time in times}
+        days = sorted(coming.union(self._keys(f"{usage.KEY_PREFIX}:*")))
+        with self.redis.pipeline() as pipe:
+            for key in days:
+                pipe.hgetall(key)
+            for key in owners:
+                pipe.get(key)
+            answers = pipe.execute()
+        names = (key.removeprefix(f"{usage.KEY_PREFIX}:") for key in days)
+        self.contents.usage = {name: found for name, found in zip(names, answers, strict=False) if found}
+        return answers[len(days) :]
 
     def _galleries(self) -> Iterator[OwnedGallery | None]:
         for key in self._keys(indexes.GALLERIES_PATTERN):
@@ -125,9 +122,11 @@ class BackupWriter:
     def _copy(self, key: str) -> bool:
         with suppress(GoneError, FileNotFoundError):
             if key not in self.copied and (found := self.storage.find(key)):
+                self.contents.incomplete.add(key)
                 entry = ZipInfo(f"{archive.FILES}/{key}", self.contents.created_at.timetuple()[:6])
                 with found.open("rb") as source, self.zip.open(entry, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target, COPY_BYTES)
+                self.contents.incomplete.remove(key)
                 self.copied.add(key)
         return key in self.copied
 

@@ -10,6 +10,7 @@ from restora.compute.parallel import parallel_map
 from restora.compute.pixels import download, normalized, upload
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import strips
+from restora.heartbeat import heartbeat
 from restora.tasks.fuse.method.placed import LUMA, PlacedFrames, to_grey
 
 LEVELS = 256
@@ -25,6 +26,7 @@ def fusion_metrics(
     step = sizes_for(frames.device).metric_rows
     parts = [range(len(fused))[rows] for rows in strips(len(fused), step)]
     result = _levels(to_grey(normalized(upload(fused[..., : frames.stack.colours], frames.device)), LUMA))
+    heartbeat()
     result_edges = [_edges(result, rows) for rows in parts]
 
     def sums_of(index: int) -> tuple[float, float, float]:
@@ -34,6 +36,7 @@ def fusion_metrics(
         # This is the joint histogram. Its last bin counts the pixels that the frame does not cover.
         counts = source.new_zeros(LEVELS**2 + 1, dtype=torch.int64)
         for rows, edges in zip(parts, result_edges, strict=True):
+            heartbeat()
             part, (strength, angle) = slice(rows.start, rows.stop), _edges(source, rows)
             bins = result[part].add(source[part], alpha=LEVELS)
             if coverage is not None:

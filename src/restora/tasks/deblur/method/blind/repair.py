@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.compute.parallel import torch_unsplit
+from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.diagnosis import Diagnosis
 from restora.tasks.deblur.method.blind.edge_kernel import estimate_kernel
 from restora.tasks.deblur.method.blind.edges import lost_edges
@@ -69,9 +70,11 @@ def repair(
         centres = passes.centres(passes.corners)
     else:
         kernels, centres = passes.sample_kernels(estimate)
+    heartbeat()
     mask = diagnosis.mask()
     if lost_edges(passes.photo, estimate, _in_pixels(mask[None] * diagnosis.maps.weight, estimate)):
         return None
+    heartbeat()
     image = _at_full_size(photo, estimate.to(photo.device), mask.to(photo.device))
     return Repair(image, KernelGrid.of(kernels, centres, maps, scale))
 
@@ -141,7 +144,11 @@ def _at_full_size(photo: Tensor, estimate: Tensor, mask: Tensor) -> Tensor:
         change = F.avg_pool2d(
             (estimate - small).square().mean(0)[None, None], 5, 1, 2, count_include_pad=False
         )
+        heartbeat()
         fine = resized(small, photo.shape[1:]).neg_().add_(photo)
+        heartbeat()
         fine *= _in_pixels(1 / (1 + change / 0.015**2), photo)
+        heartbeat()
         estimate = fine.add_(resized(estimate, photo.shape[1:]))
+    heartbeat()
     return estimate.lerp_(photo, 1 - _in_pixels(mask[None], photo)).clamp_(0, 1)

@@ -65,7 +65,9 @@ def judge(network: Any, photo: Tensor, result: Tensor, motion: Motion, gamma: fl
         return Verdict()
     device = next(network.parameters()).device
     small = reduced(photo, scale).to(device)
+    heartbeat()
     solved = _where_the_photo_shows_it(reduced(result, scale).to(device), motion, scale)
+    heartbeat()
     places = _windows(small.shape[1], small.shape[2], stride)
     middles = [[(x.start + x.stop) / 2, (y.start + y.stop) / 2] for y, x in places]
     offsets, weights = motion.paths(constant(middles, device) / scale)
