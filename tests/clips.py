@@ -82,3 +82,66 @@ def _tone(frame_index):
     tone = av.AudioFrame.from_ndarray(wave[None], "flt", "mono")
     tone.sample_rate, tone.time_base, tone.pts = AUDIO_RATE, Fraction(1, AUDIO_RATE), frame_index * len(ticks)
     return tone
+
+
+def numbered_frames(count, size=(64, 48)):
+    """RGB frames with some texture, each of which shows its number in binary. `numbers_in` reads them."""
+    width, height = size
+    texture = cv2.resize(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8), size)
+    for number in range(count):
+        frame = np.roll(texture, number, 1)
+        frame[: height // 2] = 255 * (number >> np.arange(width) * 8 // width & 1)[:, None]
+        yield frame
+
+
+def numbers_in(path):
+    with av.open(path) as container:
+        rows = [frame.to_ndarray(format="gray")[frame.height // 4] for frame in container.decode(video=0)]
+    return [sum(int(row[len(row) * (2 * bit + 1) // 16] > 127) << bit for bit in range(8)) for row in rows]
+
+
+def write_recording(
+    path, count=60, codec="libx264", options=None, sounds=(), start_s=0, prepare=None, **tags
+):
+    """`count` numbered frames, on a clock that starts at `start_s`.
+
+    Each of `sounds` is a codec, a rate and a layout, and is silent but for a beep from 1 s to 1.1 s. `prepare` is
+    given the file before anything is written, and may return more packets for it.
+    """
+    with av.open(path, "w") as file:
+        video = file.add_stream(
+            codec, RATE, dict(options or {"g": "12"}), **{"width": 64, "height": 48} | tags
+        )
+        tracks = [file.add_stream(name, rate, layout=layout) for name, rate, layout in sounds]
+        packets = list((prepare and prepare(file)) or ())
+        for number, pixels in enumerate(numbered_frames(count, (video.width, video.height))):
+            packets += video.encode(_picture(pixels, round(start_s * RATE) + number))
+        for track in tracks:
+            packets += track.encode(_beep(track, count / RATE, start_s))
+        packets += [packet for stream in (video, *tracks) for packet in stream.encode()]
+        file.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
+    return path
+
+
+def beeps_in(path, track=0):
+    """The times at which beeps start, from the first frame, and the seconds of sound."""
+    with av.open(path) as container:
+        zero = next(container.decode(video=0)).time
+    with av.open(path) as container:
+        frames = list(container.decode(audio=track))
+    times = np.concatenate([frame.time - zero + np.arange(frame.samples) / frame.rate for frame in frames])
+    floats = (av.AudioResampler("flt").resample(frame)[0] for frame in frames)
+    loud = times[np.concatenate([x.to_ndarray().reshape(x.samples, -1)[:, 0] for x in floats]) > 0.2]
+    return loud[np.diff(loud, prepend=-9) > 0.3].tolist(), len(times) / frames[0].rate
+
+
+def _beep(track, seconds, start_s):
+    times = np.arange(round(seconds * track.rate)) / track.rate
+    wave = np.float32(0.6 * np.sin(times * 2 * np.pi * 1000) * (np.abs(times - 1.05) < 0.05))
+    sound = av.AudioFrame.from_ndarray(wave.repeat(track.channels)[None], "flt", track.layout.name)
+    sound.sample_rate, sound.time_base, sound.pts = (
+        track.rate,
+        Fraction(1, track.rate),
+        round(start_s * track.rate),
+    )
+    return sound

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ import pytest
 from restora.engine.chain import frames_before, stream_video_steps
 from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import Neighbours, VideoStep
+from tests.clips import write_recording
+from tests.engine.video_runs import run
 
 
 class Blend(VideoStep):
@@ -68,3 +71,37 @@ def test_frames_out_of_reach_are_let_go():
     steps = [(Blend(Neighbours(3, 4), None), Counter()) for _ in range(2)]
     with stream_video_steps(steps, frames(), 1, batches_of(2)) as results:
         assert max(sum(plane() is not None for plane in alive) for _ in results) < 24
+
+
+def test_neighbours_cross_segments_and_survive_a_resume(tmp_path):
+    path = write_recording(tmp_path / "in.mp4", 40)
+
+    def lumas(name, segment_frames, *stops):
+        found, calls = {}, Counter()
+
+        class Noted(Blend):
+            def __init__(self, params, context):
+                super().__init__(params, context)
+                self.blend = Blend(Neighbours(9, 3), context)
+                self.neighbours = self.blend.neighbours
+
+            def apply(self, frames, plan):
+                results = self.blend.apply(frames, calls)
+                found.update({frame.number: frame.luma().tobytes() for frame in results})
+                return results
+
+        (folder := tmp_path / name).mkdir()
+        for limit in (*stops, 1):
+
+            def stop(share, limit=limit):
+                if share > limit:
+                    raise InterruptedError
+
+            with suppress(InterruptedError):
+                run(path, Noted, segment_frames, folder, stop)
+        return found, max(calls.values())
+
+    whole, _ = lumas("whole", 100)
+    assert len(whole) == 40
+    assert lumas("short", 4) == (whole, 1)
+    assert lumas("resumed", 7, 0.5, 0.8)[0] == whole

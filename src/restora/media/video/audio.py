@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import numpy as np
 
 from restora.media.video.demuxing import seconds_of
 from restora.media.video.span import Span
@@ -135,6 +136,8 @@ class ConvertedAudio(AudioTrack):
     def _converted(self, frame: Any) -> Iterator[Any]:
         time = self._time_of(None if frame.pts is None else frame.pts * self.track.time_base)
         self.due = time + Fraction(frame.samples, frame.rate)
+        if "channels" in frame.layout.name and self.channels != self.kept_channels:
+            frame = _mixed_to_stereo(frame)
         if (format := (frame.format.name, frame.layout.name, frame.rate)) != self.source_format:
             yield from self._encoded(self.resampler.resample(None) if self.resampler else [])
             self.resampler = av.AudioResampler(self.stream.format, self.stream.layout, self.rate)
@@ -142,7 +145,12 @@ class ConvertedAudio(AudioTrack):
         if self.position is None or abs(time - Fraction(self.position, self.rate)) > JITTER_S:
             self.position = round(time * self.rate)
         frame.pts = None
-        yield from self._encoded(self.resampler.resample(frame))
+        try:
+            resampled = self.resampler.resample(frame)
+        except av.FFmpegError:  # A damaged header can announce any layout.
+            self.damaged, self.resampler, self.source_format = self.damaged + 1, None, ()
+        else:
+            yield from self._encoded(resampled)
 
     def _encoded(self, frames: list[Any]) -> Iterator[Any]:
         for frame in frames:
@@ -176,3 +184,13 @@ def _cut(frame: Any, skipped: int, kept: int) -> Any:
     if skipped:
         samples.read(skipped)
     return samples.read(kept)
+
+
+def _mixed_to_stereo(frame: Any) -> Any:
+    """FFmpeg cannot mix channels whose layout has no name. A master's come in pairs of left and right."""
+    (floats,) = av.AudioResampler("flt").resample(frame)
+    samples = floats.to_ndarray().reshape(floats.samples, -1)
+    pairs = np.column_stack([samples[:, side::2].mean(1) for side in (0, 1)])
+    mixed = av.AudioFrame.from_ndarray(pairs.reshape(1, -1), "flt", "stereo")
+    mixed.rate = frame.rate
+    return mixed

@@ -20,8 +20,8 @@ from restora.media.video.reading import picture_stream
 from restora.media.video.seeking import VideoFile
 
 RUN_FRAMES, FRAMES_PER_RUN, MAX_RUNS = 16, 300, 6  # The trial encodes a run of 16 frames for every 300.
-TRIAL_CRF = 22
-CRF_PER_HALVING = 6  # Both x264 and x265 double their quantizer's step every 6.
+TRIAL_CRF = 20
+CRF_PER_HALVING = 5  # It was from 3.7 to 5.5 on ten real clips, with x264.
 MAX_CRF = 26  # A starved source gets more bytes than it had, so that it loses no more detail.
 AREA_EXPONENT = 0.75  # The usual rule for how the bit rate of equal quality grows with the frame's area.
 

@@ -66,7 +66,8 @@ class Encoding:
             self.properties["sample_aspect_ratio"] = video.pixel_aspect
         if self.codec == "prores":
             profile, self.properties["codec_tag"] = PRORES_PROFILES[self._prores_profile(crf)]
-            self._choose("prores_ks", working.name, {"profile": str(profile)})
+            # prores_aw is at least four times as fast, at about the same quality for its size, but needs an even width.
+            self._choose("prores_ks" if width % 2 else "prores_aw", working.name, {"profile": str(profile)})
         else:
             self._choose_mpeg(f"{DEFAULT_CRF if crf is None else crf:g}", gpu_index)
 

@@ -26,9 +26,9 @@ STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # Photos in MP4's container, wh
 MIN_SIDE = 16
 # A file that states no length is measured on its first packets, up to this many or this many bytes.
 SAMPLE_PACKETS, SAMPLE_BYTES = 300, 16_000_000
-# A transport stream's stated length is the difference of its last and first times, which is too short if its
-# clock restarts. It is doubted if the file's size suggests this many times more.
-DOUBTED_RATIO = 1.5
+# A transport stream's stated length is the difference of its last and first times, which is wrong if its clock
+# jumps. It is doubted if the file's size suggests a length that is this many times shorter or longer.
+DOUBTED_SHORTER, DOUBTED_LONGER = 4, 1.5
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,18 @@ def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
     limits.enforce("max_video_pixels", stream.width * stream.height, field, "the pixel count of a frame")
     seconds, rate = _seconds(container, stream), float(stream.guessed_rate or 30)
     frames = stream.frames or round(seconds * rate)
-    limits.enforce("max_video_frames", frames, field, "the number of frames")
-    limits.enforce("max_video_s", seconds, field, "the duration in seconds")
-    # A fragmented MP4 lists only its first fragment's frames, if any.
-    frames = max(frames, round(seconds * float(stream.average_rate or 0)))
+    if is_mp4_or_mov(
+        container
+    ):  # A fragmented file counts only its first fragment, but its index has them all.
+        frames = max(frames, len(stream.index_entries))
     stated = frames > 0
     if not stated or is_transport_stream(container):
         estimate = _frames_by_size(container, stream)
-        if estimate > DOUBTED_RATIO * frames:
+        if not frames / DOUBTED_SHORTER <= estimate <= frames * DOUBTED_LONGER:
             frames, seconds, stated = estimate, estimate / rate, False
+    if stated:  # Decoding enforces the limits too, so a wrong estimate refuses nothing.
+        limits.enforce("max_video_frames", frames, field, "the number of frames")
+        limits.enforce("max_video_s", seconds, field, "the duration in seconds")
     codec = stream.codec_context.codec.canonical_name
     header = VideoHeader(stream.width, stream.height, frames, seconds, codec, stated)
     if min(header.width, header.height) < MIN_SIDE:

@@ -59,6 +59,7 @@ class VideoFile:
             self.time_base: Fraction = stream.time_base
             self.rate = Fraction(stream.average_rate or stream.guessed_rate or 30).limit_denominator(100_000)
             self.pixel_aspect: Fraction | None = stream.sample_aspect_ratio
+            self.is_indexed = is_mp4_or_mov(container)  # If so, its stated length can be trusted.
             self.profile: str | None = stream.codec_context.profile
             self.siting, self.interlaced = chroma_siting(stream), bool(self.first.interlaced_frame)
         self.turns, self.size = quarter_turns(self.first), (self.first.width, self.first.height)
@@ -84,7 +85,7 @@ class VideoFile:
                 if (found := next(frames, None)) is None:
                     raise InputError("start_s", f"the {self.field} has no frame at or after {start_s:g} s.")
             part.start_pts = found.pts
-        if end_s is not None and not (self.header.stated and end_s >= self.header.seconds):
+        if end_s is not None and not (self.is_indexed and end_s >= self.header.seconds > 0):
             part.end_pts = pts_at(end_s)
             if part.end_pts <= part.start_pts:
                 raise InputError("end_s", f"the {self.field} has no frame from {start_s:g} s to {end_s:g} s.")
@@ -105,7 +106,7 @@ class VideoFile:
             return round(self.start_s * self.rate)
         with self.open() as container:
             stream, count = picture_stream(container, self.field), 0
-            start_s = float(self.start_pts * self.time_base) if is_mp4_or_mov(container) else None
+            start_s = float(self.start_pts * self.time_base) if self.is_indexed else None
             packets = (x for x in demux(container, stream, start_s) if x.stream is stream)
             for index, packet in enumerate(packets):
                 if (
