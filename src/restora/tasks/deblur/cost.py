@@ -31,8 +31,8 @@ def check_not_too_thin(width: int, height: int, blur_px: float) -> None:
     if (width + blur_px + 12) * (height + blur_px + 12) > MAX_GROWTH * width * height + FREE_PIXELS:
         raise InputError(
             "image",
-            f"it is {width:,} wide and {height:,} high, which is too thin to remove a blur of up to "
-            f"{blur_px:.0f} pixels from.",
+            f"it is {width:,} wide and {height:,} high, which is too thin for a blur of up to "
+            f"{blur_px:.0f} pixels.",
         )
 
 
