@@ -125,3 +125,11 @@ def test_the_decoded_size_is_limited_with_all_channels(read):
 def test_a_refusal_names_the_true_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_a_heic_with_alpha_and_a_damaged_tag_item_is_read(read):
+    stored = np.dstack([PHOTO[:64, :64], PHOTO[:64, 64:128, 0]])
+    pillow_heif.from_pillow(Image.fromarray(stored)).save(buffer := io.BytesIO(), quality=95, xmp=files.xmp())
+    picture = read(buffer.getvalue().replace(b"application/rdf", b"applic\xfftion/rdf"))
+    assert psnr(picture.alpha, stored[..., 3:]) > 35
+    assert psnr(picture.pixels, stored[..., :3]) > 33

@@ -59,12 +59,8 @@ class Attachments:
         for box in boxes(self.decoder.data):
             if box.kind in (b"mpvd", b"sefd") and not self.picture.video:
                 self._add_video(split_at_video(box.payload)[1])
-        kinds = [
-            x for item in heif.referring_to(heif.primary, b"auxl").values() for x in item.payloads(b"auxC")
-        ]
-        if any(
-            not (AUXILIARY_TYPE in kind or b"auxiliary:alpha" in kind or b"auxid:1" in kind) for kind in kinds
-        ):
+        others = [item for item in heif.referring_to(heif.primary, b"auxl").values() if not item.is_alpha]
+        if any(AUXILIARY_TYPE not in kind for item in others for kind in item.payloads(b"auxC")):
             self.decoder.notes.append("has a depth map or a matte, which was left out.")
         self.picture = replace(
             self.picture, gain_map=heif_gain_map(heif, self.picture.metadata.exif, self._decode)

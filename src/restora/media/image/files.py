@@ -8,6 +8,7 @@ from typing import Any, get_args
 from restora.formats import ImageFormat, fitted_size
 from restora.limits import Limits
 from restora.media.image.attachments import Attachments
+from restora.media.image.colour.icc import as_rgb, describes
 from restora.media.image.decoders import open_decoder, refusing
 from restora.media.image.decoders.raw import RawDecoder
 from restora.media.image.metadata.reading import read_metadata
@@ -83,13 +84,15 @@ def read_image(
         decoder.notes.append("has damaged tags, which were left out.")
     if page is None and decoder.pages > 1:
         decoder.notes.append("is animated or holds several pictures; only the first was used.")
+    if decoder.profile and pixels.shape[2] >= 3:  # Grey AVIF and HEIC may be decoded to three channels.
+        decoder.profile = as_rgb(decoder.profile)
     colours = 3 if pixels.shape[2] >= 3 else 1
     picture = Picture(
         pixels[..., :colours],
         alpha=pixels[..., colours:] if pixels.shape[2] > colours else None,
         format=WRITABLE.get(decoder.format),
         lossless=decoder.lossless,
-        profile=decoder.profile,
+        profile=decoder.profile if describes(decoder.profile, grey=colours == 1) else None,
         metadata=metadata,
         orientation=decoder.orientation,
         resolution=decoder.resolution,

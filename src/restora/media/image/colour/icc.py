@@ -70,6 +70,11 @@ def as_rgb(profile: bytes) -> bytes | None:
     return _profile("Grey as RGB", _colours(SRGB, tags[b"kTRC"]) | cicp) if b"kTRC" in tags else None
 
 
+def describes(profile: bytes | None, grey: bool) -> bool:
+    """Whether this is a profile for such pixels. Viewers ignore any other."""
+    return bool(profile and profile[36:40] == b"acsp" and profile[16:20] == (b"GRAY" if grey else b"RGB "))
+
+
 def is_grey(profile: bytes) -> bool:
     return profile[16:20] == b"GRAY"
 
@@ -103,8 +108,8 @@ def _evaluated(curve: bytes, values: np.ndarray) -> np.ndarray:
             return values ** (table[0] / 256 if len(table) else 1.0)
         return np.interp(values, np.linspace(0, 1, len(table)), table / 65535)
     kind = int.from_bytes(curve[8:10])
-    given = np.frombuffer(curve, ">i4", (1, 3, 4, 5, 7)[kind], 12) / 65536
-    g, a, b, c, d, e, f = (*given, *(1, 1, 0, 0, 0, 0, 0)[len(given) :])
+    given = [x / 65536 for x in struct.unpack_from(f">{(1, 3, 4, 5, 7)[kind]}i", curve, 12)]
+    g, a, b, c, d, e, f = given + [1, 1, 0, 0, 0, 0, 0][len(given) :]
     power = np.maximum(a * values + b, 0) ** g
     return power + c if kind < 3 else np.where(values >= d, power + e, c * values + f)
 

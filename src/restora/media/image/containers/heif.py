@@ -10,6 +10,8 @@ from restora.media.image.containers.boxes import box, boxes, children
 from restora.media.orientation import QUARTER_TURNS, UPRIGHT
 
 XMP_TYPE = b"application/rdf+xml"
+ALPHA_TYPES = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
+PICTURE_KINDS = (b"hvc1", b"av01", b"grid", b"iden", b"iovl")
 FULL = bytes(4)  # The version and flags with which a "full" box starts, when both are 0.
 
 
@@ -33,6 +35,10 @@ class Item:
     @property
     def content(self) -> bytes:
         return b"".join(self.extents)
+
+    @property
+    def is_alpha(self) -> bool:
+        return any(payload[4:].partition(b"\0")[0] in ALPHA_TYPES for payload in self.payloads(b"auxC"))
 
     def payloads(self, kind: bytes) -> list[bytes]:
         return [bytes(x.payload) for x in self.properties if x.kind == kind]
@@ -89,12 +95,34 @@ class Heif:
         return id
 
     def alone(self, id: int) -> "Heif":
-        """A file of one item and its tiles. The decoders give only a file's main pictures."""
-        tiles = self.items[id].references.get(b"dimg", [])
-        main = replace(self.items[id], hidden=False, references={b"dimg": tiles} if tiles else {})
-        main.properties = [x for x in main.properties if x.kind != b"auxC"]
-        items = {tile: replace(self.items[tile], references={}) for tile in tiles}
-        return Heif(self.brands.replace(b"tmap", b"mif1"), id, items | {id: main})
+        """A file of one picture, with only its tiles and its alpha. The decoders give only main pictures."""
+        items, waiting = {}, [id]
+        alphas: dict[int, list[int]] = {}
+        for number, item in self.items.items():
+            for target in item.references.get(b"auxl", [])[:1] if item.is_alpha else ():
+                alphas.setdefault(target, []).append(number)
+        while waiting:
+            if (number := waiting.pop()) not in items:
+                item = self.items[number]
+                kinds = (b"dimg", b"prem", b"auxl") if item.is_alpha else (b"dimg", b"prem")
+                items[number] = replace(
+                    item,
+                    hidden=number != id,
+                    references={kind: ids for kind, ids in item.references.items() if kind in kinds},
+                    properties=[x for x in item.properties if x.kind != b"auxC" or item.is_alpha],
+                )
+                waiting += [*item.references.get(b"dimg", ()), *alphas.get(number, ())]
+        return Heif(self.brands.replace(b"tmap", b"mif1"), id, dict(sorted(items.items())))
+
+    @property
+    def picture_count(self) -> int:
+        """The pictures that stand by themselves, and are no thumbnail, tile or auxiliary of another."""
+        parts = {id for item in self.items.values() for id in item.references.get(b"dimg", ())}
+        return sum(
+            item.kind in PICTURE_KINDS and not (item.hidden or item.references.keys() & {b"thmb", b"auxl"})
+            for id, item in self.items.items()
+            if id not in parts or id == self.primary
+        )
 
     def serialize(self, alternatives: Sequence[int] = ()) -> bytes:
         """The file. `alternatives` are items of which a reader should show the first that it can."""

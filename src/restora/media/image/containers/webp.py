@@ -26,7 +26,7 @@ def is_lossless(data: memoryview) -> bool:
         if kind in (b"VP8 ", b"VP8L"):
             return kind == b"VP8L"
         if kind == b"ANMF":  # The frame's own chunks follow its place and duration.
-            return payload[16:20] == b"VP8L"
+            return bytes(payload[16:20]) == b"VP8L"
     return False
 
 
@@ -36,7 +36,7 @@ def with_chunks(
     """The pieces of a file with EXIF and XMP chunks added. That needs the extended header."""
     if not added:
         return [data]
-    if data[12:16] == b"VP8X":
+    if bytes(data[12:16]) == b"VP8X":
         header, rest = bytearray(data[20:30]), data[30:]
     else:
         sides = b"".join((side - 1).to_bytes(3, "little") for side in size)

@@ -75,7 +75,7 @@ class VipsDecoder(Decoder):
     def turn(self, orientation: int | None) -> None:
         """Set the orientation that `decode` undoes."""
         image = self.image
-        self.orientation = self.pending_turn = orientation if orientation in range(1, 9) else 1
+        self.orientation = self.pending_turn = orientation if orientation and 0 < orientation <= 8 else 1
         self.size = swapped((image.width, image.height), self.orientation)
         self.resolution = (image.yres, image.xres) if self.orientation > 4 else (image.xres, image.yres)
 

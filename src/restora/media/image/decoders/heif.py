@@ -64,9 +64,10 @@ class HeicDecoder(Decoder):
             raise UnreadableError(
                 f"this HEIF file is coded as {codec.decode('latin-1')!r}. Send HEIC or AVIF."
             )
-        source = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source
+        # pi-heif gets the picture alone, because a damaged name of a tag item makes it crash the process.
+        source = io.BytesIO(self.heif.alone(self.heif.primary).serialize())
         self.file = pi_heif.open_heif(source, convert_hdr_to_8bit=False)
-        self.size, self.pages = self.file.size, len(self.file)
+        self.size, self.pages = self.file.size, self.heif.picture_count
         self.orientation = self.heif.items[self.heif.primary].orientation
         self.pixel_bytes = (3 + self.file.has_alpha) * (1 if self.file.info["bit_depth"] == 8 else 2)
 

@@ -63,13 +63,15 @@ class RawDecoder(Decoder):
         return (table * 65535).round().astype(np.uint16)[resize_array(light, *size)]
 
     def tags(self) -> Found:
-        if self.data[4:8] == b"ftyp":
+        if bytes(self.data[4:8]) == b"ftyp":
             yield "exif", _exif_of_cr3(self.data[:CR3_HEAD_BYTES])
-        elif self.data[:8] == b"FUJIFILM":  # Its tags are those of its preview.
+        elif bytes(self.data[:8]) == b"FUJIFILM":  # Its tags are those of its preview.
             yield from in_jpeg(self.data[int.from_bytes(self.data[84:88]) :])
-        elif self.data[:4] == b"IIU\0" and (preview := Tiff(self.data).first().field(PANASONIC_PREVIEW)):
+        elif bytes(self.data[:4]) == b"IIU\0" and (
+            preview := Tiff(self.data).first().field(PANASONIC_PREVIEW)
+        ):
             yield from in_jpeg(preview.data)
-        elif self.data[:2] in (b"II", b"MM") and self.data[6:10] != b"HEAP":
+        elif bytes(self.data[:2]) in (b"II", b"MM") and bytes(self.data[6:10]) != b"HEAP":
             yield from in_tiff(self.data)
 
     def _exposure(self) -> float:

@@ -50,9 +50,9 @@ def format_of(data: memoryview) -> str:
             return format
     if starts_with(data, *TIFF_SIGNATURES):
         return "raw" if _holds_sensor_data(data) else "tiff"
-    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+    if bytes(data[:4]) == b"RIFF" and bytes(data[8:12]) == b"WEBP":
         return "webp"
-    if data[4:8] == b"ftyp":
+    if bytes(data[4:8]) == b"ftyp":
         listed = bytes(next(boxes(data)).payload[:1024])
         for format, brands in BRANDS.items():
             if any(listed[start : start + 4] in brands for start in range(0, len(listed), 4)):
@@ -65,7 +65,7 @@ def format_of(data: memoryview) -> str:
 
 def _holds_sensor_data(data: memoryview) -> bool:
     """Most RAW files are TIFFs whose first picture is only a preview."""
-    if data[8:10] == b"CR":
+    if bytes(data[8:10]) == b"CR":
         return True
     with suppress(*MALFORMED):
         for _, directory in zip(range(MAX_RAW_DIRECTORIES), Tiff(data).directories(), strict=False):

@@ -72,7 +72,7 @@ def resources(data: memoryview) -> Iterator[tuple[int, memoryview]]:
 
 def unwrapped(data: memoryview) -> bytes | None:
     """The datasets, whether or not they are inside Photoshop resources."""
-    if data[:1] != b"\x1c":
+    if bytes(data[:1]) != b"\x1c":
         data = next((content for id, content in resources(data) if id == IPTC_RESOURCE), data[:0])
     return b"".join(dataset.whole for dataset in datasets(data)) or None
 

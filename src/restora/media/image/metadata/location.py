@@ -90,7 +90,7 @@ def erase_from_xmp(packet: memoryview) -> bool:
 
 def erase_from_iptc(data: memoryview) -> bool:
     """`data` is IPTC datasets, or Photoshop resources, which may also hold EXIF and XMP."""
-    if data[:1] == b"\x1c":
+    if bytes(data[:1]) == b"\x1c":
         return _erase_datasets(data)
     found = False
     for id, content in iptc.resources(data):

@@ -68,13 +68,13 @@ def erase_from_video(data: memoryview, depth: int = 0) -> None:
         if box.kind in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"udta", b"ilst"):
             erase_from_video(box.payload, depth + 1)
         elif box.kind == b"meta":  # QuickTime's has no version and flags.
-            erase_from_video(box.payload[0 if box.payload[4:8] == b"hdlr" else 4 :], depth + 1)
+            erase_from_video(box.payload[0 if bytes(box.payload[4:8]) == b"hdlr" else 4 :], depth + 1)
         elif box.kind == b"stsd":
             if POSITION_TRACK.search(box.payload):
                 raise ValueError("The video has a track of positions.")
         elif box.kind == b"XMP_" or (box.kind == b"uuid" and starts_with(box.payload, XMP_UUID)):
             erase_from_xmp(box.payload[len(XMP_UUID) * (box.kind == b"uuid") :])
-        elif box.kind in PLACE_BOXES or (box.payload[4:8] == b"data" and ISO_6709.search(box.payload)):
+        elif box.kind in PLACE_BOXES or (bytes(box.payload[4:8]) == b"data" and ISO_6709.search(box.payload)):
             _free(box)
 
 

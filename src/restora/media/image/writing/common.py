@@ -1,5 +1,6 @@
-"""PNG, WebP and TIFF, and what all writers share. libvips encodes the pixels and embeds the profile."""
+"""PNG, WebP and TIFF, and what all writers share. libvips encodes the pixels."""
 
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def save_pieces(path: Path, pieces: Iterable[Bytes]) -> None:
 
 
 def write_png(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
-    encoded = memoryview(vips_image(picture).pngsave_buffer(keep="icc", compression=3, filter="paeth"))
+    encoded = memoryview(vips_image(picture).pngsave_buffer(keep="none", compression=3, filter="paeth"))
     metadata = with_one_packet(picture.metadata)
     texts = [
         png.Text(keyword, text.decode(errors="replace").encode().rstrip(b"\0"))
@@ -48,6 +49,8 @@ def write_png(picture: Picture, path: Path, quality: int | None, notes: list[str
     if metadata.iptc:
         texts.append(png.Text(f"{png.RAW_PROFILE}iptc", as_resource(metadata.iptc)))
     chunks = [png.chunk(b"eXIf", metadata.exif)] if metadata.exif else []
+    if picture.profile:  # libpng would refuse to write the picture if it found any fault in the profile.
+        chunks.insert(0, png.chunk(b"iCCP", b"icc\0\0" + zlib.compress(picture.profile)))
     if cicp := icc.cicp_of(picture.profile):
         chunks.insert(0, png.chunk(b"cICP", bytes([*cicp, 0, 1])))
     save_pieces(

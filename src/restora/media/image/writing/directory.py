@@ -18,7 +18,7 @@ def directory_description(
     if video:
         attributes |= {"GCamera:MotionPhoto": 1, "GCamera:MotionPhotoVersion": 1}
         attributes["GCamera:MotionPhotoPresentationTimestampUs"] = video.moment_us
-        kind = "quicktime" if video.content[8:12] == b"qt  " else "mp4"
+        kind = "quicktime" if bytes(video.content[8:12]) == b"qt  " else "mp4"
         items.append(
             f'Item:Semantic="MotionPhoto" Item:Mime="video/{kind}" Item:Length="{len(video.content)}"'
         )
