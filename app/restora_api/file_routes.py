@@ -11,12 +11,13 @@ from restora.service.backend import Backend
 from restora.service.record import JobRecord, StoredFile
 from restora.service.s3 import Object
 from restora_api.results import BINARY_RESPONSE, locate_file, send_file, send_result
+from restora_api.shares import Shares
 from restora_api.views import Link
 
 WEEK_S = 7 * 86_400  # S3 accepts no signed link that lasts longer.
 
 
-def file_routes(backend: Backend) -> APIRouter:
+def file_routes(backend: Backend, shares: Shares) -> APIRouter:
     router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
     files: dict[str, Any] = {"response_class": FileResponse, "responses": {200: BINARY_RESPONSE}}
 
@@ -29,17 +30,20 @@ def file_routes(backend: Backend) -> APIRouter:
         return job
 
     @router.get("/{id}/result", operation_id="result", **files)
+    @shares.downloads.route
     def get_result(id: str, request: Request) -> Response:
         """The result's bytes. `Range` is honoured."""
-        return send_result(backend, succeeded(id, request), request.headers)
+        return send_result(backend, shares.downloads, succeeded(id, request), request.headers)
 
     @router.get("/{id}/artifacts/{name}", operation_id="artifact", **files)
+    @shares.downloads.route
     def get_artifact(id: str, name: str, request: Request) -> Response:
         """One of the files that the job's `artifacts` lists."""
         job = succeeded(id, request)
-        return send_file(backend, job, _artifact(job, name), request.headers)
+        return send_file(backend, shares.downloads, job, _artifact(job, name), request.headers)
 
     @router.get("/{id}/link", operation_id="link")
+    @shares.downloads.route
     def get_link(
         id: str,
         request: Request,

@@ -19,6 +19,7 @@ from restora.service.fairness import Seats
 from restora.service.record import JobRecord
 from restora.tasks.registry import task_named
 from restora_api import negotiation
+from restora_api.shares import Shares
 from restora_api.views import Cancelled, job_view, job_view_with_position
 from restora_api.waiting import JobWaiters
 
@@ -75,14 +76,16 @@ async def _selection(
 Selected = Annotated[listing.Selection, Depends(_selection)]
 
 
-def job_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
+def job_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRouter:
     router, jobs = APIRouter(prefix="/v1/jobs", tags=["jobs"]), backend.jobs
 
     def find(job_id: str, request: Request) -> JobRecord:
         return jobs.owned(job_id, request.state.owner)
 
     @router.get("", operation_id="jobs", openapi_extra={"parameters": [METADATA_FILTER]})
+    @shares.records.route
     def list_jobs(
+        request: Request,
         selection: Selected,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
         cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
@@ -92,6 +95,7 @@ def job_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
         return JobPage(jobs=[job_view(job, jobs.position(job)) for job in found], next=following)
 
     @router.post("/cancel", operation_id="cancel_many", openapi_extra={"parameters": [METADATA_FILTER]})
+    @shares.records.route
     def cancel_jobs(selection: Selected, request: Request) -> Cancelled:
         """Stop the caller's jobs that have this `status`, `task` and `metadata.NAME`. Send at least one."""
         for name in request.query_params:  # Ignoring a mistyped filter would cancel too many jobs.
@@ -154,6 +158,7 @@ def job_routes(backend: Backend, waiters: JobWaiters) -> APIRouter:
         return job_view(jobs.cancel(job.id) or job)
 
     @router.delete("/{id}", operation_id="delete", status_code=204)
+    @shares.records.route
     def delete_job(id: str, request: Request) -> None:
         """Stop the job, and remove it and its files."""
         job = find(id, request)

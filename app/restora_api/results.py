@@ -18,6 +18,7 @@ from restora.errors import GoneError, RestoraError
 from restora.service.backend import Backend
 from restora.service.record import JobRecord, StoredFile
 from restora.service.s3 import Object
+from restora_api.shares import OwnerThreads
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ def locate_file(backend: Backend, job: JobRecord, file: StoredFile) -> Path | Ob
 
 def send_file(
     backend: Backend,
+    threads: OwnerThreads,
     job: JobRecord,
     file: StoredFile,
     request_headers: Mapping[str, str],
@@ -86,10 +88,14 @@ def send_file(
     }
     if len(first) == stop - start:
         return Response(first, 206 if part else 200, headers, file.media_type)
-    return _Download(chain([first], chunks), 206 if part else 200, headers, file.media_type)
+    return _Download(
+        threads.iterate(job.owner, chain([first], chunks)), 206 if part else 200, headers, file.media_type
+    )
 
 
-def send_result(backend: Backend, job: JobRecord, request_headers: Mapping[str, str]) -> Response:
+def send_result(
+    backend: Backend, threads: OwnerThreads, job: JobRecord, request_headers: Mapping[str, str]
+) -> Response:
     ending = job.ending
     assert ending.result
     headers = {"Restora-Job": job.id, "Restora-Warnings": str(len(ending.warnings))}
@@ -98,7 +104,7 @@ def send_result(backend: Backend, job: JobRecord, request_headers: Mapping[str, 
     }
     if unchanged := ending.output.get("unchanged"):
         headers["Restora-Unchanged"] = unchanged["code"]
-    return send_file(backend, job, ending.result, request_headers, headers)
+    return send_file(backend, threads, job, ending.result, request_headers, headers)
 
 
 @contextmanager

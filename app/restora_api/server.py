@@ -71,9 +71,9 @@ def create_app(backend: Backend, waiters: JobWaiters) -> FastAPI:
         dependencies=[Depends(HTTPBearer(auto_error=False))] if backend.settings.api_keys else [],
     )
     app.include_router(task_routes(backend, shares, waiters))
-    app.include_router(job_routes(backend, waiters))
-    app.include_router(file_routes(backend))
-    app.include_router(usage_routes(backend))
+    app.include_router(job_routes(backend, shares, waiters))
+    app.include_router(file_routes(backend, shares))
+    app.include_router(usage_routes(backend, shares))
     app.include_router(upload_routes(backend, shares))
     app.include_router(gallery_routes(backend, shares))
     app.include_router(status_routes(backend))

@@ -1,9 +1,10 @@
 """What the requests of one API process compete for, divided among the owners."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from functools import partial, wraps
+from typing import Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
@@ -24,12 +25,26 @@ class OwnerThreads:
     async def run(self, owner: str, work: Callable[[], T]) -> T:
         return await to_thread.run_sync(work, limiter=self._limiters[owner])
 
+    async def iterate(self, owner: str, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+        while chunk := await self.run(owner, partial(next, chunks, b"")):
+            yield chunk
+
+    def route(self, endpoint: Callable[..., T]) -> Callable[..., Coroutine[Any, Any, T]]:
+        """Decorate a blocking route, which has a `request` parameter, to run it in these threads."""
+
+        @wraps(endpoint)
+        async def in_thread(**arguments: Any) -> T:
+            return await self.run(arguments["request"].state.owner, partial(endpoint, **arguments))
+
+        return in_thread
+
 
 class Shares:
     def __init__(self, settings: Settings) -> None:
         self.several_owners = has_several_owners(settings)
         self.decoding = DecodingTurns(settings)
         self.submitting, self.storing = OwnerThreads(16), OwnerThreads(16)
+        self.downloads, self.records = OwnerThreads(16), OwnerThreads(8)
         self.galleries, self.previews = OwnerThreads(2), OwnerThreads(4)
         self._open_uploads = Seats(settings.max_open_uploads, self.several_owners)
 

@@ -88,7 +88,7 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
         job = await waiters.until_finished(job, seconds, request)
         if job.finished and accepted:
             return (
-                await run_in_threadpool(send_result, backend, job, {})
+                await shares.downloads.run(owner, partial(send_result, backend, shares.downloads, job, {}))
                 if job.ending.result
                 else no_result_problem(job)
             )

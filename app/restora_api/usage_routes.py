@@ -9,12 +9,14 @@ from restora.errors import InputError
 from restora.job import Usage
 from restora.service import usage
 from restora.service.backend import Backend
+from restora_api.shares import Shares
 
 
-def usage_routes(backend: Backend) -> APIRouter:
+def usage_routes(backend: Backend, shares: Shares) -> APIRouter:
     router = APIRouter(tags=["jobs"])
 
     @router.get("/v1/usage", operation_id="usage")
+    @shares.records.route
     def get_usage(
         request: Request,
         since: Annotated[date | None, Query(description="The first UTC day to report.")] = None,
