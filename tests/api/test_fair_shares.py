@@ -1,17 +1,19 @@
 """One owner takes all that it can, and another is still served."""
 
 import socket
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import pyvips
 from hypothesis import given
 from hypothesis import strategies as st
 
 from restora.service import decoding
-from restora.service.fairness import Seats, Turns
+from restora.service.fairness import FairSemaphore, Seats
 from restora.service.settings import Settings
 from restora_api.webhooks import MAX_CONCURRENT_DELIVERIES
 from tests.pictures import blurred_pair, encode
@@ -99,6 +101,16 @@ def test_a_webhook_that_never_answers_does_not_delay_another_owners(idle_api):
         idle_api.http.delete(f"/v1/jobs/{job_id}")
 
 
+def test_a_small_file_that_would_decode_to_gigabytes_is_refused_wherever_the_api_decodes(two_owners):
+    tiff = bytearray(pyvips.Image.black(16, 16, bands=64).tiffsave_buffer(tile=True, compression="deflate"))
+    for tag in (256, 257):  # The width and the height. Only the header is read, so the tiles may be missing.
+        at = tiff.rindex(struct.pack("<HHIH", tag, 3, 1, 16))
+        struct.pack_into("<H", tiff, at + 8, 14_000)
+    gallery = two_owners.http.put("/v1/galleries/heavy", files={"images": ("a.tif", bytes(tiff))})
+    replies = [gallery, *(two_owners.post(route, image=bytes(tiff)) for route in ("preview", "dehaze"))]
+    assert ["RESTORA_MAX_DECODED_BYTES" in reply.json()["detail"] for reply in replies] == [True] * 3
+
+
 @given(st.integers(8, 100), st.lists(st.sampled_from("ab"), min_size=50, max_size=300))
 def test_two_greedy_owners_leave_a_seat_for_a_third(limit, arrivals):
     seats = Seats(limit, shared=True)
@@ -110,7 +122,7 @@ def test_two_greedy_owners_leave_a_seat_for_a_third(limit, arrivals):
 
 
 def test_a_turn_goes_to_the_owner_who_has_waited_for_one_the_longest():
-    turns, order = Turns(1, shared=True), []
+    turns, order = FairSemaphore(1, shared=True), []
 
     def work(owner):
         with turns.turn(owner):

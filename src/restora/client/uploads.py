@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
-from restora.client.calls import ApiError, Backoff, Call, FileSlice, Flow, error_of, send_with_retries
+from restora.client.calls import Backoff, Call, FileSlice, Flow, error_of, send_with_retries
 from restora.errors import RestoraError
 
 TUS = {"Tus-Resumable": "1.0.0"}
@@ -34,8 +34,8 @@ def fill_upload(
         headers = TUS | {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
         answer = yield Call("PATCH", path, headers=headers, content=chunk)
         if error := error_of(answer):
-            # A conflict means that more bytes arrived than the last answer told of.
-            error.retryable |= isinstance(error, ApiError) and error.code == "conflict"
+            # A conflict means that more bytes arrived than the last answer told of. A full disk may soon have room.
+            error.retryable |= error.code in ("conflict", "disk_full")
             yield backoff.pause_after(error, answer)
             answer = yield from send_with_retries(Call("HEAD", path, headers=TUS), retries)
         if (stored := int(answer.headers["upload-offset"])) > offset:

@@ -1,11 +1,12 @@
 """Bounds the decoding that an API process does at a time, and so its memory, however many requests ask for it."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from restora.media.image.files import image_size
-from restora.service.fairness import Turns, has_several_owners
+from restora.service.fairness import FairSemaphore, has_several_owners
 from restora.service.settings import Settings
 
 LARGE_PIXELS = 26_000_000  # The usual photos of phones and cameras are smaller.
@@ -17,9 +18,9 @@ class DecodingTurns:
 
     def __init__(self, settings: Settings) -> None:
         self._limits, shared = settings, has_several_owners(settings)
-        self._headers = Turns(MAX_HEADER_CHECKS, shared)
-        self._ordinary = Turns(MAX_ORDINARY_PICTURES, shared)
-        self._large = Turns(MAX_LARGE_PICTURES, shared)
+        self._headers = FairSemaphore(MAX_HEADER_CHECKS, shared)
+        self._ordinary = FairSemaphore(MAX_ORDINARY_PICTURES, shared)
+        self._large = FairSemaphore(MAX_LARGE_PICTURES, shared)
 
     def headers(self, owner: str) -> AbstractContextManager[None]:
         """Block until it is the owner's turn to read the headers of a request's files."""
@@ -30,5 +31,18 @@ class DecodingTurns:
         """Block until it is the owner's turn to decode this picture. One that exceeds a limit is refused first."""
         with self.headers(owner):
             width, height = image_size(path, field, self._limits)
-        with (self._large if width * height > LARGE_PIXELS else self._ordinary).turn(owner):
-            yield
+        if width * height <= LARGE_PIXELS:
+            with self._ordinary.turn(owner):
+                yield
+            return
+        with self._large.turn(owner):
+            try:
+                yield
+            finally:
+                _release_freed_memory()
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps freed memory for each thread, so large pictures on different threads would add up."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -45,7 +45,7 @@ class Seats:
             self.free(owner)
 
 
-class Turns:
+class FairSemaphore:
     """A semaphore for threads, at which the owners who wait are served in rotation."""
 
     def __init__(self, limit: int, shared: bool) -> None:
