@@ -109,7 +109,8 @@ def stabilize(folder: Path) -> Row:
 def _jitter(path: Path) -> float:
     video = VideoFile(path, path.name, Limits())
     mesh = Mesh.for_aspect(video.upright_aspect)
-    proxies = (proxy_from(video.luma_of(frame), mesh, video.turns) for frame in video.frames())
+    working = video.working_format()
+    proxies = (proxy_from(working.planes(frame)[0], mesh, video.turns) for frame in video.frames())
     return steadiness(mesh, analyse(proxies, mesh)[0])[1]
 
 

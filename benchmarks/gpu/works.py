@@ -16,9 +16,10 @@ from restora.engine.clip import MemoryClip
 from restora.engine.context import RunContext
 from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import ImageStep, Step
+from restora.media.image.colour.curves import USUAL_GAMMA
 from restora.media.image.picture import Picture
 from restora.tasks.deblur.method.motion import RigidMotion
-from restora.tasks.deblur.step import BLIND_MODEL, USUAL_GAMMA, Deblur
+from restora.tasks.deblur.step import BLIND_MODEL, Deblur
 from restora.tasks.dehaze.step import Dehaze
 from restora.tasks.fuse.step import Fuse
 from restora.tasks.stabilize.step import Stabilize
@@ -28,7 +29,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "deblur": {"gamma": None, "refine": True},
     "dehaze": {"strength": 1.0},
     "fuse": {"align": True, "match_exposure": True},
-    "stabilize": {"smoothness": 2.0, "max_crop": 0.25, "lock": False},
+    "stabilize": {"smoothness": 2.0, "max_crop": 0.25, "lock": False, "borders": "crop"},
 }
 
 FRAME_RATE, COMPARE_EVERY = 30, 60

@@ -16,7 +16,7 @@ from recipes.stabilize.footage import grey_frames
 from recipes.stabilize.shake import draw_shake
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshFitter, MeshMotion
-from restora.tasks.stabilize.method.path import PathProblem
+from restora.tasks.stabilize.method.path import PathProblem, Window
 from restora.tasks.stabilize.method.plan import as_modes, field_of, fill_gaps, residual_motion
 from restora.tasks.stabilize.method.tracking import Tracks, best_corners, normalize_contrast, track
 
@@ -79,7 +79,7 @@ class Sources:
         measured = MeshMotion.of_clip(pairs, MESH)
         motion = fill_gaps(measured)
         moves = as_modes(MESH, motion, 1)
-        correction = PathProblem(MESH, np.arange(FRAMES, dtype=float), rng.uniform(6, 20)).solve(moves, ZOOM)
+        correction = PathProblem(MESH, np.arange(FRAMES, dtype=float), rng.uniform(6, 20)).solve(moves, Window(ZOOM))
         residual, true_residual = (
             residual_motion(MESH, x, correction, ZOOM) for x in (motion, np.array(truth, np.float32))
         )

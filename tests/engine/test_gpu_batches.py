@@ -18,7 +18,9 @@ from restora.tasks.dehaze.method import frame
 from restora.tasks.fuse.method import placement
 from restora.tasks.fuse.method.placed import PlacedFrames
 from restora.tasks.fuse.method.survey import survey
+from restora.tasks.stabilize.method.compose import Warps
 from restora.tasks.stabilize.method.mesh import Mesh
+from restora.tasks.stabilize.method.screen import Screen
 from restora.tasks.stabilize.step import Stabilize, WarpPlan
 from tests.compute.mock_gpu import CPU, GPU, MockGpu
 from tests.pictures import hazy, scene
@@ -95,7 +97,7 @@ def test_a_clip_is_warped_in_order_in_the_batches_that_fit(gpu, monkeypatch, dty
         picture = (white * np.roll(scene(49, 65), 3 * number, 1)).astype(dtype)
         warps.append(0.9 * mesh.vertices + rng.normal(0, 9, 2))
         frames.append(VideoFrame([picture[..., 0], picture[::2, ::2, 1], picture[::2, ::2, 2]], number, 0))
-    plan = WarpPlan(mesh, None, warps, [0.9 if number % 5 else 1 for number in range(21)], [])
+    plan = WarpPlan(Warps(Screen((49, 65), 0, 4 / 3), np.array(warps), np.arange(21) % 5 > 0), None, None, [])
 
     def warped_on(device):
         runtime = Runtime(device)

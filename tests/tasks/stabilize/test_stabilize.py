@@ -10,7 +10,7 @@ from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.stabilize.method import plan
 from restora.tasks.stabilize.method.analysis import analyse
-from restora.tasks.stabilize.method.mesh import Mesh
+from restora.tasks.stabilize.method.mesh import Mesh, Sampling
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
 from restora.tasks.stabilize.method.plan import StabilizeOptions, plan_shot
 from restora.tasks.stabilize.method.quality import geometry, steadiness
@@ -134,6 +134,53 @@ def test_crop_follows_the_need_and_smoothness_the_wish(network):
     assert planned(0, 2).zoom == 1 > planned(0.3, 2).zoom > 0.97 > planned(3, 2).zoom > 0.75
     brief, long = (np.abs(np.diff(planned(1, smoothness).after, axis=0)).mean() for smoothness in (0.2, 2))
     assert long < brief / 5
+
+
+@pytest.mark.parametrize(
+    ("rate", "count", "lock"), [(960, 40, False), (960, 3000, False), (240, 700, True), (60, 900, False)]
+)
+def test_a_high_frame_rate_is_smoothed_for_as_long_as_is_allowed(rate, count, lock):
+    times = np.arange(count) / rate
+    path = 6 * np.sin(2 * np.pi * np.outer(times, [3, 5])) + np.sin(2 * np.pi * 0.37 * rate * times)[:, None]
+    motion = np.broadcast_to(np.diff(path, axis=0)[:, None, None], (count - 1, *MESH.shape, 2)).astype(
+        np.float32
+    )
+    measured, calls = MeshMotion(motion, np.ones_like(motion), np.ones(count - 1)), []
+    shot = plan_shot(None, MESH, measured, times, StabilizeOptions(20, 0.25, lock), CPU, calls.append)
+    assert (np.abs(shot.warps) <= MESH.half + 1e-3).all()
+    assert np.diff(shot.after[:, :2], axis=0).std() < 0.01 * np.diff(path, 2, axis=0).std()
+    assert shot.after[:, :2].cumsum(0).std(0).max() < 1 or count == 40
+    assert 9 < len(calls) < 300  # The solver reports at each iteration, and converges.
+
+
+@settings(max_examples=8)
+@given(
+    st.integers(3, 300),
+    st.floats(0, 9),
+    st.sampled_from([90, 240, 1000]),
+    st.floats(0, 20),
+    st.integers(0, 99),
+)
+def test_no_warp_leaves_the_frame_between_the_knots(count, pixels, rate, smoothness, seed):
+    times = np.cumsum(np.random.default_rng(seed).choice([0, 1, 1, 1, 400], count + 1)) / rate
+    shot = plan_shot(
+        None, MESH, shaken(count, pixels, seed), times, StabilizeOptions(smoothness, 0.2, False), CPU
+    )
+    assert (np.abs(shot.warps) <= MESH.half + 1e-3).all()
+
+
+@pytest.mark.parametrize("origin", [(0, 0.5), (0.5, 0.5), (0, 0)])
+def test_chroma_is_sampled_where_it_is_sited(origin):
+    """Each plane holds its own samples' x, so all must agree after a zoom."""
+    luma = np.tile(np.uint16(400 * np.arange(64)), (32, 1))
+    chroma = np.tile(np.uint16(400 * (2 * np.arange(32) + origin[0])), (16, 1))
+    planes = [luma, chroma, chroma]
+    result = render(
+        planes, 0.5 * MESH.vertices / MESH.half, [x.shape for x in planes], Sampling((2, 2), origin)
+    )
+    np.testing.assert_allclose(
+        result[1][8] / 400, 31.5 + (2 * np.arange(32) + origin[0] - 31.5) / 2, atol=0.04
+    )
 
 
 def test_the_cascades_windows_join_without_a_seam(network, monkeypatch):

@@ -3,11 +3,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from restora.errors import InputError
 from restora.limits import Limits
 from restora.media.gyro.log import read_gyro
 from restora.tasks.stabilize.gyro import GyroMatcher
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
+from restora.tasks.stabilize.method.screen import Screen
 from restora.tasks.stabilize.spec import StabilizeParams
 from tests.clips import RATE, TICKS, gyro_csv, tremor
 
@@ -28,16 +30,21 @@ def flow(readout):
     return np.stack([-FOCAL * yaw + y * roll + x * keystone, FOCAL * pitch - x * roll + y * keystone], -1)
 
 
-def apply(folder, header, axes, motion, turns=0, **camera):
+def apply(folder, header, axes, motion, turns=0, clip=(), times=None, shrink=1, **camera):
     """`motion` is None for a clip that cannot be tracked."""
     (folder / "gyro").write_bytes(gyro_csv(ANGLES, 0, np.array(axes)).replace(b"t,wx,wy,wz", header.encode()))
     inputs = {"gyro": read_gyro(folder / "gyro", "gyro", Limits())}
-    clip = SimpleNamespace(turns=turns, upright_width=PORTRAIT.width)
+    inputs |= {} if times is None else {"frame_times": times}
+    whole = {"start_s": 0, "first_frame": 0, "trimmed": False}
+    clip = SimpleNamespace(turns=turns, source_size=(PORTRAIT.width, PORTRAIT.height), **whole | dict(clip))
+    shape = PORTRAIT.height // shrink, PORTRAIT.width // shrink
+    screen = Screen(shape[::-1] if turns % 2 else shape, turns, 9 / 16)
+    first = clip.first_frame
     trust = np.full(FRAMES - 1, motion is not None, np.float32)
     motion = np.float32(0 * flow((0, 1)) if motion is None else motion)
     measured = MeshMotion(motion, np.full_like(motion, 9), trust)
-    return GyroMatcher(StabilizeParams(camera=camera), inputs, clip, PORTRAIT).apply(
-        np.arange(FRAMES) / RATE, measured
+    return GyroMatcher(StabilizeParams(camera=camera), inputs, clip).apply(
+        np.arange(FRAMES - first) / RATE, measured.part(slice(first, None)), screen
     )
 
 
@@ -58,3 +65,24 @@ def test_a_gcsv_alone_gives_the_motion_of_a_clip_that_cannot_be_tracked(tmp_path
 def test_a_readout_time_of_zero_overrides_the_logs_own(tmp_path):
     _, report = apply(tmp_path, GCSV, GCSV_AXES, None, turns=3, fx=FOCAL, exposure_start=0, readout_time=0)
     assert report["readout_s"] == 0
+
+
+TRIM = {"start_s": 20 / RATE, "first_frame": 20, "trimmed": True}
+
+
+@pytest.mark.parametrize(
+    ("clip", "times"),
+    [(TRIM, None), (TRIM, np.arange(FRAMES + 9) / RATE)],
+    ids=["exposure_start", "frame_times"],
+)
+def test_the_camera_and_the_times_refer_to_the_source_of_a_trimmed_and_reduced_clip(tmp_path, clip, times):
+    filled, _ = apply(tmp_path, GCSV, GCSV_AXES, None, 3, clip, times, shrink=4, fx=FOCAL, exposure_start=0)
+    np.testing.assert_allclose(filled.motion, flow((-1, 0))[20:], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("clip", "count", "said"), [({}, 61, "has 60 frames"), (TRIM, 40, "at least 60 frames")]
+)
+def test_frame_times_of_the_wrong_length_are_refused(tmp_path, clip, count, said):
+    with pytest.raises(InputError, match=said):
+        apply(tmp_path, GCSV, GCSV_AXES, None, 3, clip, np.arange(count) / RATE)

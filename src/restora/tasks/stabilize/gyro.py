@@ -12,8 +12,8 @@ from restora.errors import InputError
 from restora.media.gyro.log import DIRECTIONS, GyroLog, apply_overrides, unused_without_log
 from restora.media.orientation import QUARTER_TURNS
 from restora.tasks.stabilize.method.gyro_motion import MIN_FIT, MIN_TRACKED, GyroMeshMotion, GyroSync
-from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
+from restora.tasks.stabilize.method.screen import Screen
 
 if TYPE_CHECKING:
     from restora.tasks.stabilize.spec import StabilizeParams
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 class GyroMatcher:
     """Matches a gyro log to a clip. It is created before the clip is scanned, so that a bad log fails at once."""
 
-    def __init__(self, params: StabilizeParams, inputs: Mapping[str, Any], clip: Clip, mesh: Mesh) -> None:
-        self.clip, self.mesh, self.camera = clip, mesh, params.known_camera
+    def __init__(self, params: StabilizeParams, inputs: Mapping[str, Any], clip: Clip) -> None:
+        self.clip, self.camera = clip, params.known_camera
         self.source = "gyro" if "gyro" in inputs else "video"
         log: GyroLog | None = inputs["gyro"] if "gyro" in inputs else clip.embedded_gyro()
         self.log = log and apply_overrides(log, params, self.source)
@@ -31,22 +31,15 @@ class GyroMatcher:
         sent = params.log_fields() + ["frame_times"] * ("frame_times" in inputs)
         self.notes = list(self.log.notes) if self.log else unused_without_log(sent)
 
-    def apply(self, times: np.ndarray, measured: MeshMotion) -> tuple[MeshMotion, dict[str, Any] | None]:
+    def apply(
+        self, times: np.ndarray, measured: MeshMotion, screen: Screen
+    ) -> tuple[MeshMotion, dict[str, Any] | None]:
         """Return the motion with its untracked frames filled in from the log, and the report for `output`."""
         if self.log is None:
             return measured, None
-        if self.frame_times is None:
-            times = times - times[0] + (self.camera.exposure_start or 0)
-        elif len(self.frame_times) == len(times):
-            times = self.frame_times
-        else:
-            raise InputError(
-                "frame_times",
-                f"it has {len(self.frame_times):,} times, but the video has {len(times):,} frames. "
-                "Send one row for each frame. From the MARS logger, that is frame_timestamps.txt.",
-            )
-        gyro = GyroMeshMotion(self.log.times, self.log.rates, self.mesh)
-        directions = self._readout_directions(self.log)
+        times = self._on_log_clock(times)
+        gyro = GyroMeshMotion(self.log.times, self.log.rates, screen.mesh)
+        directions = self._readout_directions(self.log, screen)
         readout_axis = directions[0]
         report: dict[str, Any] = {"source": self.source, "used": False}
         if measured.trust.sum() >= MIN_TRACKED:
@@ -58,7 +51,7 @@ class GyroMatcher:
                     report,
                     f"It explains only {report['fit']:.0%} of the shake in the picture, at its best offset.",
                 )
-        elif not (declared := self._sync_from_metadata(self.log, readout_axis)):
+        elif not (declared := self._sync_from_metadata(self.log, readout_axis, screen)):
             return measured, self._unused(
                 report,
                 "Too few frames could be tracked to match it. "
@@ -75,12 +68,26 @@ class GyroMatcher:
         }
         return measured, report | {"used": True, **found, "frames_filled": filled}
 
-    def _readout_directions(self, log: GyroLog) -> list[np.ndarray]:
+    def _on_log_clock(self, times: np.ndarray) -> np.ndarray:
+        """When each frame starts. `frame_times` and `exposure_start` refer to the whole source, not to a trim."""
+        clip, given = self.clip, self.frame_times
+        if given is None:
+            return times - times[0] + clip.start_s + (self.camera.exposure_start or 0)
+        needed = clip.first_frame + len(times)
+        if len(given) < needed or (len(given) > needed and not clip.trimmed):
+            raise InputError(
+                "frame_times",
+                f"it has {len(given):,} times, but the video has {'at least ' * clip.trimmed}{needed:,} frames. "
+                "Send one row for each frame of the whole video. From the MARS logger, that is frame_timestamps.txt.",
+            )
+        return given[clip.first_frame : needed]
+
+    def _readout_directions(self, log: GyroLog, screen: Screen) -> list[np.ndarray]:
         """The unit vectors along which the shutter may roll, the likeliest first. The match finds the sign."""
         if self.camera.readout_direction:
             return [np.array(DIRECTIONS[self.camera.readout_direction])]
         stored = log.readout_vector(QUARTER_TURNS[self.clip.turns])
-        if self.clip.turns or self.mesh.width >= self.mesh.height:
+        if self.clip.turns or screen.mesh.width >= screen.mesh.height:
             return [stored]
         # Sensors are wider than high, so a phone may have turned these frames before it encoded them.
         turned = log.readout_vector(6)
@@ -91,7 +98,7 @@ class GyroMatcher:
             self.notes.append(f"gyro was not used. {reason}")
         return report | {"reason": reason}
 
-    def _sync_from_metadata(self, log: GyroLog, readout_axis: np.ndarray) -> GyroSync | None:
+    def _sync_from_metadata(self, log: GyroLog, readout_axis: np.ndarray, screen: Screen) -> GyroSync | None:
         """For a clip that cannot be tracked, build the sync from the caller's metadata.
 
         Return None if any is missing.
@@ -103,7 +110,13 @@ class GyroMatcher:
         focal = camera.fx or camera.fy
         if axes is None or not (focal and log.in_radians and timed):
             return None
-        focal *= self.mesh.width / self.clip.upright_width
+        # From the source's pixels to the working size's, and from those to the mesh's.
+        focal *= (
+            screen.upright_shape[1]
+            / self.clip.source_size[0]
+            * screen.mesh.width
+            / screen.upright_picture.width
+        )
         readout = (log.readout_s or 0) if camera.readout_time is None else camera.readout_time
         return GyroSync(
             axes,

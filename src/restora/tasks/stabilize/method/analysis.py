@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -17,10 +17,13 @@ Frame = TypeVar("Frame")
 # Two frames that cannot be tracked are a candidate for a cut if their thumbnails correlate less than this. This
 # value and the next were set by hand and not calibrated on held-out data.
 MAX_CUT_CORRELATION = 0.75
-TRACKED_AROUND_CUT = (
-    # This many frames must track on either side of a cut, since a flash or a whip pan fails several in a row.
-    2
-)
+# This many frames must track on either side of a cut, since a flash or a whip pan fails several in a row.
+TRACKED_AROUND_CUT = 2
+
+
+class Proxies(NamedTuple):
+    plain: np.ndarray
+    normalized: np.ndarray
 
 
 def analyse(proxies: Iterable[np.ndarray], mesh: Mesh) -> tuple[MeshMotion, list[int]]:
@@ -30,26 +33,39 @@ def analyse(proxies: Iterable[np.ndarray], mesh: Mesh) -> tuple[MeshMotion, list
 
 
 def measure_pairs(
-    frames: Iterable[Frame], proxy_of: Callable[[Frame], np.ndarray], fitter: MeshFitter
+    frames: Iterable[Frame],
+    proxy_of: Callable[[Frame], np.ndarray],
+    fitter: MeshFitter,
+    fixed_at: Callable[[int], np.ndarray | None] = lambda index: None,
+    watch: Callable[[np.ndarray, np.ndarray, MeshMotion], None] = lambda earlier, later, pair: None,
 ) -> tuple[MeshMotion, np.ndarray]:
     """The motion from each frame to the next, and whether the two seem to be of different scenes.
 
     Frames are reduced and tracked on several cores. Only the fit must take them in order.
+
+    Args:
+        fixed_at: Gives the pixels of a frame's proxy that must not be tracked, by the frame's index.
+        watch: Is given each pair of proxies, with its motion.
     """
 
-    def tracked(pair: tuple[np.ndarray, np.ndarray]) -> tuple[Tracks, np.ndarray, np.ndarray]:
-        return track(*pair), *pair
+    def reduced(frame: Frame) -> Proxies:
+        return Proxies(proxy := proxy_of(frame), normalize_contrast(proxy))
 
-    proxies = parallel_map(
-        lambda frame: normalize_contrast(proxy_of(frame)), frames, max_parallel=MAX_PARALLEL_LIGHT
-    )
+    def tracked(numbered: tuple[int, tuple[Proxies, Proxies]]) -> tuple[Tracks, Proxies, Proxies]:
+        index, (earlier, later) = numbered
+        return track(earlier.normalized, later.normalized, fixed_at(index)), earlier, later
+
+    proxies = parallel_map(reduced, frames, max_parallel=MAX_PARALLEL_LIGHT)
     pairs, unlike = [], []
     with opencv_unsplit():
         for tracks, earlier, later in parallel_map(
-            tracked, pairwise(proxies), max_parallel=MAX_PARALLEL_LIGHT
+            tracked, enumerate(pairwise(proxies)), max_parallel=MAX_PARALLEL_LIGHT
         ):
             pairs.append(pair := fitter.fit(tracks))
-            unlike.append(pair.trust < 0.5 and _correlation(earlier, later) < MAX_CUT_CORRELATION)
+            unlike.append(
+                pair.trust < 0.5 and _correlation(earlier.normalized, later.normalized) < MAX_CUT_CORRELATION
+            )
+            watch(earlier.plain, later.plain, pair)
     return MeshMotion.of_clip(pairs, fitter.mesh), np.array(unlike, bool)
 
 

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.signal import correlate
 
 from restora.compute.gyro import integrate_rates
+from restora.heartbeat import heartbeat
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
 
@@ -123,6 +124,7 @@ class GyroMeshMotion:
 
     def _terms(self, frame_times: np.ndarray, sync: GyroSync, stride: int) -> np.ndarray:
         """The flow of a turning camera, (T, rows, columns, 2, 3), in the three parts that `GyroSync.gains` weigh."""
+        heartbeat()
         vertices = self.mesh.vertices[::stride, ::stride]
         times = frame_times[:, None, None] + sync.offset_s + vertices / (2 * self.mesh.half) @ sync.readout
         pitch, yaw, roll = np.moveaxis(np.diff(self._angles_at(times), axis=0) @ sync.axes.T, -1, 0)
@@ -159,6 +161,7 @@ class GyroMeshMotion:
 
         best = (-np.inf, 0, AXIS_MAPPINGS[0])
         for order in AXIS_MAPPINGS:
+            heartbeat()
             prior = 1 if np.linalg.det(order) > 0 else 0.97  # Few logs are mirrored.
             scores = prior * np.tensordot(order, products, 2)
             if scores.max() > best[0]:

@@ -35,6 +35,10 @@ class MeshMotion:
         )
         return cls(motion, evidence, np.array([pair.trust for pair in pairs], np.float32))
 
+    @classmethod
+    def joined(cls, parts: list["MeshMotion"]) -> "MeshMotion":
+        return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
+
     def part(self, pairs: slice) -> "MeshMotion":
         return MeshMotion(self.motion[pairs], self.evidence[pairs], self.trust[pairs])
 

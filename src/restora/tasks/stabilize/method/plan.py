@@ -1,4 +1,4 @@
-"""Each frame's warp: a crop window on a smooth path, and the cascade's correction of what is left."""
+"""Each frame's warp: a window on a smooth path, and the cascade's correction of what is left."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,21 +6,27 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from restora.compute.pixels import download, upload
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
-from restora.tasks.stabilize.method.path import MODES, PathProblem, modes
+from restora.tasks.stabilize.method.neighbours import seen_beyond
+from restora.tasks.stabilize.method.path import MODES, PathProblem, Window, modes, soft_limit, usual_step
 
 CHUNK = 512
-# A roughness below this is not worth any crop. The thresholds here and in `_choose_crop` were set by hand and
+# A roughness below this is not worth any crop. The thresholds here and in `_choose_window` were set by hand and
 # not calibrated on held-out data.
 NEGLIGIBLE_ROUGHNESS_PX = 2.0
 BISECTIONS = 5
+USUAL_ITERATIONS = 250  # Of the solver, over a whole shot. This only scales the progress.
 RESERVE = 0.02  # This share of `max_crop` is reserved for the area that the cascade and the keystone take.
-STILL_PX = 0.2  # A shot that needs less correction is left as it is.
+# A shot is steady if its jitter and its RMS sway are below these.
+STEADY_JITTER_PX, STEADY_SWAY_PX = 0.25, 0.5
+LOCKED_PX = 0.2  # With `lock`, a shot is steady only if it never needs more correction than this.
 CASCADE_SHARE = 0.5  # The cascade may use at most this share of the crop's margin.
+MAX_FILL = 0.3  # How far the window may leave the frame, as a share of the way from its centre to its edge.
+UNSEEN_PX = 4.0  # How far it may reach into what no neighbouring frame saw.
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class StabilizeOptions:
     smoothness_s: float
     max_crop: float
     lock: bool
+    fill_reach: int = (
+        0  # The frames on either side that fill the borders. With none, the borders are cropped.
+    )
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Shot:
     zoom: float  # The window's side, as a share of the frame's.
     before: np.ndarray  # (T - 1, MODES): the camera's moves.
     after: np.ndarray
+    unchanged: str | None = None  # Why the shot is left as it is: a key of `verdict.REASONS`.
+
+    def left_alone(self, mesh: Mesh, why: str) -> "Shot":
+        return Shot(_untouched(mesh, len(self.warps)), 1.0, self.before, self.before, why)
 
 
 def fill_gaps(measured: MeshMotion) -> np.ndarray:
@@ -59,34 +72,55 @@ def plan_shot(
     progress: Callable[[float], None] = lambda done: None,
 ) -> Shot:
     """Plan the warps of one shot, whose frames are at `times`. With no `network`, only the path is planned."""
-    count, inner = len(times), 0.9
-    untouched = np.broadcast_to(mesh.vertices.astype(np.float32), (count, *mesh.shape, 2))
+    count, inner, done = len(times), 0.9, 0.0
     motion = fill_gaps(measured) if count > 1 else measured.motion
-    before = as_modes(mesh, mesh.sample(motion, inner * untouched[1:]), inner)
-    if count < 4 or options.max_crop < 1e-4 or not (options.smoothness_s or options.lock):
-        return Shot(untouched, 1.0, before, before)
-    span = None if options.lock else options.smoothness_s / 4 / float(np.median(np.diff(times)))
-    problem = PathProblem(mesh, times, span)
+    before = as_modes(mesh, mesh.sample(motion, inner * _untouched(mesh, count - 1)), inner)
+    as_it_is = Shot(_untouched(mesh, count), 1.0, before, before)
+    if not (options.smoothness_s or options.lock) or (options.max_crop < 1e-4 and not options.fill_reach):
+        return as_it_is.left_alone(mesh, "nothing_asked")
+    if count < 4:
+        return as_it_is.left_alone(mesh, "too_short")
+    if measured.trust.max() < 0.5:
+        return as_it_is.left_alone(mesh, "untracked")
+
+    def tick() -> None:
+        nonlocal done
+        progress(done := min(done + 1 / USUAL_ITERATIONS, 1))
+
+    rate = 1 / usual_step(times)
+    span = None if options.lock else options.smoothness_s / 4 * rate
+    problem = PathProblem(mesh, times, span, rate, tick)
     most = options.max_crop * (1 - RESERVE)
-    zoom, correction = _choose_crop(problem, before, most, progress)
-    if np.abs(correction).max() < STILL_PX and problem.jitter(before) < STILL_PX:
-        return Shot(untouched, 1.0, before, before)
+    seen = seen_beyond(mesh, motion, options.fill_reach) + UNSEEN_PX if options.fill_reach else None
+
+    def window_of(share: float) -> Window:
+        if seen is None:
+            return Window(float(np.sqrt(1 - share * most)))
+        return Window(1.0, np.minimum(seen, share * MAX_FILL * mesh.half))
+
+    is_calm = problem.jitter(before) < STEADY_JITTER_PX
+    if is_calm and span and _is_slight(_sway(before, span), lock=False):
+        return as_it_is.left_alone(mesh, "steady")
+    window, correction = _choose_window(problem, before, window_of)
+    if is_calm and _is_slight(correction - np.median(correction, axis=0), options.lock):
+        return as_it_is.left_alone(mesh, "steady")
+    zoom = window.zoom
 
     # Corrections do not simply add to the motion, so measure what they leave, and solve again.
     for _ in range(2):
-        residual = residual_motion(mesh, motion, correction, zoom)
+        residual = residual_motion(mesh, motion, correction, zoom, tick)
         moves = as_modes(mesh, residual, zoom) + np.diff(correction, axis=0)
-        correction = problem.solve(moves, zoom)
+        correction = problem.solve(moves, window)
     after = moves - np.diff(correction, axis=0)
     extra: np.ndarray | float = 0.0
     if network is not None:
-        residual = residual_motion(mesh, motion, correction, zoom) - field_of(mesh, after, zoom)
-        extra = _cascade(network, residual, measured, device)
-        reach = (np.abs(extra * mesh.rim) / mesh.half).max((1, 2, 3)) / CASCADE_SHARE
-        zoom = max(min(zoom, 1 - float(np.quantile(reach, 0.98))), np.sqrt(1 - most))
-        room = np.minimum((1 - zoom) / (reach + 1e-9), 1)
-        extra *= uniform_filter1d(minimum_filter1d(room, 15), 15)[:, None, None, None]
-        correction = problem.solve(moves, zoom, extra)
+        residual = residual_motion(mesh, motion, correction, zoom, tick) - field_of(mesh, after, zoom)
+        extra = _cascade(network, residual, measured, device, tick)
+        if seen is None:  # Otherwise, whatever the cascade uncovers is filled.
+            reach = (np.abs(extra * mesh.rim) / mesh.half).max((1, 2, 3)) / CASCADE_SHARE
+            zoom = max(min(zoom, 1 - float(np.quantile(reach, 0.98))), np.sqrt(1 - most))
+            extra *= soft_limit((1 - zoom) / (reach + 1e-9), 7)[:, None, None, None]
+            correction = problem.solve(moves, Window(zoom), extra)
     warps = (zoom * mesh.vertices).astype(np.float32) + field_of(mesh, correction, zoom) + extra
     if not np.isfinite(warps).all():
         raise FloatingPointError("The plan is not finite.")
@@ -98,10 +132,17 @@ def field_of(mesh: Mesh, amounts: np.ndarray, zoom: float) -> np.ndarray:
     return np.tensordot(amounts.astype(np.float32), modes(zoom * mesh.vertices).astype(np.float32), (1, 3))
 
 
-def residual_motion(mesh: Mesh, motion: np.ndarray, correction: np.ndarray, zoom: float) -> np.ndarray:
+def residual_motion(
+    mesh: Mesh,
+    motion: np.ndarray,
+    correction: np.ndarray,
+    zoom: float,
+    tick: Callable[[], None] = lambda: None,
+) -> np.ndarray:
     """Return the mesh motion that is left after `correction` and `zoom` have been applied."""
     residual = np.empty_like(motion)
     for first in range(0, len(motion), CHUNK):
+        tick()
         warps = zoom * mesh.vertices + field_of(mesh, correction[first : first + CHUNK + 1], zoom)
         residual[first : first + CHUNK] = mesh.motion_after(motion[first : first + CHUNK], warps, zoom)
     return residual
@@ -113,34 +154,59 @@ def as_modes(mesh: Mesh, fields: np.ndarray, zoom: float) -> np.ndarray:
     return (fields.reshape(-1, inverse.shape[1]) @ inverse.T).astype(np.float64)
 
 
-def _choose_crop(
-    problem: PathProblem, moves: np.ndarray, most: float, progress: Callable[[float], None]
-) -> tuple[float, np.ndarray]:
-    """Find, by bisection, the smallest crop that is nearly as smooth as the largest allowed, `most`.
+def _untouched(mesh: Mesh, count: int) -> np.ndarray:
+    return np.broadcast_to(mesh.vertices.astype(np.float32), (count, *mesh.shape, 2))
 
-    Return its zoom and its correction.
+
+def _sway(moves: np.ndarray, span: float) -> np.ndarray:
+    """How far the camera strays from a path that is smooth over `span` frames. A pan has none."""
+
+    def smoothed(values: np.ndarray) -> np.ndarray:
+        for _ in range(3):
+            values = uniform_filter1d(values, 2 * round(span / 2) + 1, axis=0)
+        return values
+
+    rest = moves - smoothed(moves)
+    path = (rest - smoothed(rest)).cumsum(0)
+    return path - np.median(path, axis=0)
+
+
+def _is_slight(offsets: np.ndarray, lock: bool) -> bool:
+    """Whether nobody would see `offsets`, (T, MODES). The largest counts too, since a mean hides one knock."""
+    distances = np.linalg.norm(offsets[:, :4], axis=1)
+    if lock:
+        return bool(distances.max() < LOCKED_PX)
+    return bool(
+        np.sqrt(np.square(distances).mean()) < STEADY_SWAY_PX and distances.max() < 4 * STEADY_SWAY_PX
+    )
+
+
+def _choose_window(
+    problem: PathProblem, moves: np.ndarray, window_of: Callable[[float], Window]
+) -> tuple[Window, np.ndarray]:
+    """Find, by bisection, the least share of the allowed margin that is nearly as smooth as all of it.
+
+    Return its window and its correction.
     """
-
-    def attempt(crop: float) -> tuple[np.ndarray, float, float]:
-        correction = problem.solve(moves, np.sqrt(1 - crop))
-        after = moves - np.diff(correction, axis=0)
-        return correction, problem.roughness(after), problem.jitter(after)
-
-    correction, roughness, jitter = attempt(most)
-    allowed = 1.8 * roughness + NEGLIGIBLE_ROUGHNESS_PX, jitter + 0.03 * problem.jitter(moves) + 0.01
-    least = 0.0
-    for halving in range(BISECTIONS):
-        progress(halving / BISECTIONS)
-        tried, roughness, jitter = attempt(crop := (least + most) / 2)
-        if roughness < allowed[0] and jitter < allowed[1]:
-            most, correction = crop, tried
+    correction = problem.solve(moves, window_of(1))
+    after = moves - np.diff(correction, axis=0)
+    max_roughness = 1.8 * problem.roughness(after) + NEGLIGIBLE_ROUGHNESS_PX
+    max_jitter = problem.jitter(after) + 0.03 * problem.jitter(moves) + 0.01
+    least, most = 0.0, 1.0
+    for _ in range(BISECTIONS):
+        tried = problem.solve(moves, window_of(share := (least + most) / 2))
+        after = moves - np.diff(tried, axis=0)
+        if problem.roughness(after) < max_roughness and problem.jitter(after) < max_jitter:
+            most, correction = share, tried
         else:
-            least = crop
-    return float(np.sqrt(1 - most)), correction
+            least = share
+    return window_of(most), correction
 
 
 @torch.inference_mode()
-def _cascade(network: Any, residual: np.ndarray, measured: MeshMotion, device: torch.device) -> np.ndarray:
+def _cascade(
+    network: Any, residual: np.ndarray, measured: MeshMotion, device: torch.device, tick: Callable[[], None]
+) -> np.ndarray:
     """The network's warp for a whole shot, faded from one window of frames into the next."""
     extra, total = (
         np.zeros((len(residual) + 1, *residual.shape[1:]), np.float32),
@@ -148,6 +214,7 @@ def _cascade(network: Any, residual: np.ndarray, measured: MeshMotion, device: t
     )
     halo = network.interface.halo
     for first in range(0, max(len(residual) - 2 * halo, 1), CHUNK - 2 * halo):
+        tick()
         parts = (x[first : first + CHUNK] for x in (residual, measured.evidence, measured.trust))
         window = [upload(part, device).float()[None] for part in parts]
         warp = download(network(*window)[0])

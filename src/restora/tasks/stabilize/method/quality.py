@@ -83,6 +83,7 @@ class QualityMeter:
         result: np.ndarray,
         reference: np.ndarray | None,
         zoom: float,
+        fixed: np.ndarray | None = None,
     ) -> None:
         run, frames = self.run_of[index], {"": result}
         if index % COMPARE_EVERY < 2:
@@ -102,7 +103,9 @@ class QualityMeter:
             else:
                 self.pairs[prefix, run].append(
                     self.fitters[prefix].fit(
-                        track(normalize_contrast(self.last[prefix]), normalize_contrast(frames[prefix]))
+                        track(
+                            normalize_contrast(self.last[prefix]), normalize_contrast(frames[prefix]), fixed
+                        )
                     )
                 )
         self.last = frames

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 
 from restora.compute.pixels import download, upload, upload_all
 from restora.compute.tiling import strips
-from restora.tasks.stabilize.method.mesh import Mesh, map_factors
+from restora.tasks.stabilize.method.mesh import LUMA, Mesh, Sampling, map_factors
 
 STRIP_ROWS = 256  # A strip's map stays in the cache.
 CPU = torch.device("cpu")
 
-Planes = list[np.ndarray]  # Luma, and any chroma planes.
+Planes = list[np.ndarray]  # Luma, any two chroma planes, and any alpha.
 Shapes = list[tuple[int, int]]  # A shape that is smaller than its plane leaves out the last rows or columns.
 
 
@@ -33,26 +33,39 @@ def as_stored(warp: np.ndarray, mesh: Mesh, quarter_turns: int) -> np.ndarray:
     return warp
 
 
-def render(planes: Planes, warp: np.ndarray, shapes: Shapes, device: torch.device = CPU) -> Planes:
+def samplings(count: int, chroma: Sampling) -> list[Sampling]:
+    """Those of a frame's planes."""
+    return [LUMA, chroma, chroma, LUMA][:count]
+
+
+def render(planes: Planes, warp: np.ndarray, shapes: Shapes, chroma: Sampling = LUMA) -> Planes:
     """Warp one frame's planes. `warp` comes from `as_stored`."""
-    return render_batch([SourceFrame(planes, warp)], shapes, device)[0]
+    return render_batch([SourceFrame(planes, warp)], shapes, chroma, CPU)[0]
 
 
-def render_batch(frames: Sequence[SourceFrame], shapes: Shapes, device: torch.device) -> list[Planes]:
+def render_batch(
+    frames: Sequence[SourceFrame], shapes: Shapes, chroma: Sampling, device: torch.device
+) -> list[Planes]:
     """The warped planes of each frame. A GPU takes them all at once."""
     results = [[x[:h, :w] for x, (h, w) in zip(frame.planes, shapes, strict=True)] for frame in frames]
     warps = {index: frame.warp for index, frame in enumerate(frames) if frame.warp is not None}
-    # Chroma has too little detail to gain from cubic sampling.
-    for part, cubic in ((slice(1), True), (slice(1, None), False)):
-        if warps and shapes[part]:
-            alike = [frames[index].planes[part] for index in warps]
-            down, across = map_factors(np.array(list(warps.values())), shapes[part][0], alike[0][0].shape)
-            if device.type == "cpu":
-                warped = [_by_opencv(x, down, own, cubic) for x, own in zip(alike, across, strict=True)]
-            else:
-                warped = _by_torch(alike, down, across, cubic, device)
-            for index, planes in zip(warps, warped, strict=True):
-                results[index][part] = planes
+    if not warps:
+        return results
+    layout = samplings(len(shapes), chroma)
+    for sampling in dict.fromkeys(layout):
+        group = [plane for plane, own in enumerate(layout) if own == sampling]
+        alike = [[frames[index].planes[plane] for plane in group] for index in warps]
+        down, across = map_factors(
+            np.array(list(warps.values())), shapes[group[0]], frames[0].planes[0].shape, sampling
+        )
+        cubic = sampling == LUMA  # Subsampled chroma has too little detail to gain from cubic sampling.
+        if device.type == "cpu":
+            warped = [_by_opencv(x, down, own, cubic) for x, own in zip(alike, across, strict=True)]
+        else:
+            warped = _by_torch(alike, down, across, cubic, device)
+        for index, planes in zip(warps, warped, strict=True):
+            for plane, pixels in zip(group, planes, strict=True):
+                results[index][plane] = pixels
     return results
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from restora.tasks.stabilize.method.mesh import Mesh
 
 CELL = 28
+CLEARANCE_PX = 9  # Just over half of the tracker's window.
 FLOW: dict[str, Any] = {
     "winSize": (16, 16),
     "maxLevel": 4,
@@ -40,12 +41,14 @@ def normalize_contrast(proxy: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(proxy, gain, proxy, 0, 120 - gain * mean)
 
 
-def best_corners(proxy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_corners(proxy: np.ndarray, avoid: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's best point to track, (rows, columns, 2) in pixels, and how good it is."""
     rows, columns = (side // CELL for side in proxy.shape)
     top, left = (side % CELL // 4 for side in proxy.shape)
     corners = cv2.cornerMinEigenVal(cv2.pyrDown(proxy), 5)
     corners[:3] = corners[-3:] = corners[:, :3] = corners[:, -3:] = 0
+    if avoid is not None:
+        corners[avoid[::2, ::2] > 0] = 0
     half = CELL // 2
     blocks = corners[top : top + rows * half, left : left + columns * half].reshape(rows, half, columns, half)
     cells = blocks.swapaxes(1, 2).reshape(rows, columns, -1)
@@ -54,9 +57,13 @@ def best_corners(proxy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return 2 * points.astype(np.float32), cells.max(2)
 
 
-def track(earlier: np.ndarray, later: np.ndarray) -> Tracks:
-    """Track features between two proxies from `normalize_contrast`, weighted by a forward-backward check."""
-    points, strength = best_corners(earlier)
+def track(earlier: np.ndarray, later: np.ndarray, fixed: np.ndarray | None = None) -> Tracks:
+    """Track features between two proxies from `normalize_contrast`, weighted by a forward-backward check.
+
+    No feature is taken near the nonzero pixels of `fixed`, which belong to the screen and not to the scene.
+    """
+    avoid = None if fixed is None else cv2.dilate(fixed, np.ones((2 * CLEARANCE_PX + 1,) * 2, np.uint8))
+    points, strength = best_corners(earlier, avoid)
     chosen = strength > 4e-6
     moves, weights = np.zeros_like(points), np.zeros_like(strength)
     if chosen.any():
@@ -65,6 +72,9 @@ def track(earlier: np.ndarray, later: np.ndarray) -> Tracks:
         back, kept, _ = cv2.calcOpticalFlowPyrLK(later, earlier, end, end.copy(), **FLOW)
         miss = np.linalg.norm(back - start, axis=1)
         good = np.logical_and(found, kept).ravel() & (miss < 1.5)
+        if avoid is not None:
+            x, y = np.nan_to_num(end).clip(0, np.array(avoid.shape[::-1]) - 1).astype(int).T
+            good &= avoid[y, x] == 0
         moves[chosen] = np.where(good[:, None], (end - back + end - start) / 2, 0)
         # Noise can pass the forward-backward check too, so a track also needs a corner stronger than its
         # residual.
