@@ -96,7 +96,7 @@ def read_image(
         metadata=metadata,
         orientation=decoder.orientation,
         resolution=decoder.resolution,
-        reduced_from=None if size == decoder.size else decoder.size,
+        reduced_from=None if pixels.shape[1::-1] == decoder.size else decoder.size,
     )
     if with_attachments:
         picture = Attachments(picture, decoder, limits).attached()

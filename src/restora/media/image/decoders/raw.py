@@ -10,6 +10,7 @@ import rawpy
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
+from restora.formats import fitted_size
 from restora.media.image.colour.curves import light_to_srgb, tone_mapped
 from restora.media.image.containers import MALFORMED
 from restora.media.image.containers.tiff import Tags, Tiff
@@ -58,6 +59,13 @@ class RawDecoder(Decoder):
                 adjust_maximum_thr=0,
                 output_bps=16,
             )
+        height, width, _ = light.shape
+        if (
+            abs(width / height * self.size[1] / self.size[0] - 1) > 0.02
+        ):  # Fujifilm's diagonal sensors are turned.
+            factor = 1 + (2 * max(size) <= max(self.size))
+            max_side, self.size = None if size == self.size else max(size), (width * factor, height * factor)
+            size = fitted_size(*self.size, max_side)
         gain = 2 ** self._exposure()
         table = light_to_srgb(tone_mapped(np.linspace(0, gain, 65536), gain))
         return (table * 65535).round().astype(np.uint16)[resize_array(light, *size)]
