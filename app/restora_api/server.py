@@ -14,7 +14,6 @@ from fastapi.security import HTTPBearer
 from redis import RedisError
 
 from restora import __version__
-from restora.errors import GoneError, RefusedError, StorageError
 from restora.service.backend import Backend
 from restora.service.settings import Settings
 from restora_api.cors import CrossOriginMiddleware
@@ -39,7 +38,6 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_GRACE_S = 10
 BACKGROUND_INTERVAL_S = 0.5
-STORAGE_PAUSE_S = 30
 
 
 def create_app(backend: Backend, waiters: JobWaiters) -> FastAPI:
@@ -115,9 +113,6 @@ async def _repeat(action: Callable[[], Awaitable[None]]) -> None:
             await action()
         except RedisError:
             pass  # `JobWaiters` logs an outage.
-        except (StorageError, RefusedError, GoneError) as error:
-            log.warning("Old files cannot be removed: %s", error)
-            await asyncio.sleep(STORAGE_PAUSE_S)
         except Exception:
             log.exception("A chore failed")
         await asyncio.sleep(BACKGROUND_INTERVAL_S)
