@@ -73,7 +73,9 @@ def test_schemathesis_finds_no_server_error(tmp_path, redis_url):
         command = [
             sys.executable,
             "-c",
-            "from schemathesis.cli import schemathesis; schemathesis()",
+            "from schemathesis import cli, serializer\n"
+            "serializer.alias('application/offset+octet-stream', 'application/octet-stream')\n"
+            "cli.schemathesis()",
             "run",
             "openapi.json",
         ]
