@@ -15,9 +15,9 @@ EXPOSED_HEADERS = (
 
 
 def allowed_origins(settings: Settings) -> list[str]:
-    """Any site by default, but only if it must know a key, which a browser never sends by itself."""
+    """The listed origins. `*` counts only if there are keys, since any site could otherwise use the service."""
     listed = [origin.lower().removesuffix("/") for origin in settings.cors_origins]
-    return (listed or ["*"]) if settings.api_keys else [origin for origin in listed if origin != "*"]
+    return [origin for origin in listed if settings.api_keys or origin != "*"]
 
 
 class CrossOriginMiddleware:

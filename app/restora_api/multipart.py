@@ -18,9 +18,8 @@ MAX_TEXT_BYTES = 1 << 20
 MAX_TEXT_FIELDS = 50
 MAX_HEADER_BYTES = 8192
 MAX_NAME = 255
-UNNAMED_BLOB = (
-    "blob"  # A browser gives this file name to a part that a script made, as Swagger UI does for JSON.
-)
+# A browser gives this file name to a part that a script made, as Swagger UI does for JSON.
+UNNAMED_BLOB = "blob"
 
 # It raises if a field has too many files. A field without one takes a single file.
 CountCheck = Callable[[int], None]

@@ -69,9 +69,8 @@ def choose_format(task: Task, accepted: list[str], params: Params, inherited: st
         )
     if inherited and (is_free or inherited in named):
         return inherited
-    if (
-        task.returns == "video" and len(set(named)) > 1
-    ):  # A video's codec follows its container, so it is left alone.
+    # A video's codec follows its container, so the container is chosen only if the caller leaves no choice.
+    if task.returns == "video" and len(set(named)) > 1:
         return None
     return next(iter(named), None)
 

@@ -9,7 +9,10 @@ def two_owners(tmp_path_factory):
     folder = tmp_path_factory.mktemp("two_owners")
     limits = {"max_waiting_clients": 4, "max_open_uploads": 4, "max_queued_jobs": 8}
     owners = {"api_keys": "key-a,key-b", "key_owners": "ann,bob", "webhook_networks": "127.0.0.0/8"}
-    with redis_running(folder) as url, Service(folder, redis_url=url, **limits, **owners) as running:
+    with (
+        redis_running(folder) as url,
+        Service(folder, redis_url=url, cors_origins="https://app.example", **limits, **owners) as running,
+    ):
         running.http.headers["Authorization"] = "Bearer key-a"
         running.bob = {"Authorization": "Bearer key-b"}
         running.start("api")

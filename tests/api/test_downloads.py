@@ -10,6 +10,8 @@ from redis import Redis
 from restora import Client
 from restora.service.jobs import Jobs
 from restora.service.record import JobRecord, JobResult, StoredFile
+from restora.service.settings import Settings
+from restora_api.cors import allowed_origins
 from tests.clips import write_video
 from tests.pictures import blurred_pair, encode
 from tests.running import WAIT
@@ -65,6 +67,10 @@ def test_another_sites_page_may_read_the_headers_of_a_result(two_owners):
     assert {"Restora-Job", "Restora-Unchanged", "Restora-Warnings", "Content-Disposition"} <= set(
         exposed.split(", ")
     )
+
+
+def test_no_other_site_is_allowed_by_default_even_with_keys():
+    assert allowed_origins(Settings(api_keys=["key"])) == []
 
 
 def test_a_range_is_sent_only_of_the_file_that_the_client_has_begun(two_owners):

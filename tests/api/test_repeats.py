@@ -42,9 +42,9 @@ def test_a_keyed_rerun_can_be_repeated_after_its_original_is_deleted(idle_api):
     ]
 
 
-def test_requests_that_were_keyed_under_0_2_0_are_still_recognised(two_owners):
+def test_requests_that_were_keyed_under_0_3_0_are_still_recognised(two_owners):
     jobs = Jobs(Redis.from_url(two_owners.settings["redis_url"], decode_responses=True), 60)
-    lines = Path(__file__).with_name("keyed_requests_0.2.0.jsonl").read_text().splitlines()
+    lines = Path(__file__).with_name("keyed_requests_0.3.0.jsonl").read_text().splitlines()
     for index, case in enumerate(map(json.loads, lines)):
         stored = {"format_version": 2, "id": f"old{index}", "owner": "ann", "inputs": {}, "created_at": 1}
         jobs.add(JobRecord.model_validate(case | stored | {"status": "cancelled"}))

@@ -21,12 +21,12 @@ UPLOAD = """async ([api, key, bytes]) => {
 }"""
 
 
-def test_another_site_can_upload_if_it_has_a_key_or_is_listed(browser, service, tmp_path, redis_url):
+def test_another_site_can_upload_only_if_it_is_allowed(browser, service, tmp_path, redis_url):
     photo, page = list(encode(blurred_pair(32, 32)[0])), browser.new_page()
     page.goto(f"{service.url}/healthz")
     with (
-        Service(tmp_path, redis_url=redis_url, api_keys="key") as keyed,
-        Service(tmp_path, redis_url=redis_url, cors_origins=service.url) as listing,
+        Service(tmp_path, redis_url=redis_url, api_keys="key", cors_origins="*") as keyed,
+        Service(tmp_path, redis_url=redis_url, cors_origins=f"{service.url},*") as listing,
     ):
         for api in (keyed, listing):
             api.start("api")

@@ -83,9 +83,8 @@ class Operations:
                 raise JobFailedError(job)
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"Job {job.id} is still {job.status}.")
-            yield max(
-                asked_at + MIN_POLL_INTERVAL_S - time.monotonic(), 0
-            )  # A busy service answers at once instead of waiting, so the polls are spaced out.
+            # A busy service answers at once instead of waiting, so the polls are spaced out.
+            yield max(asked_at + MIN_POLL_INTERVAL_S - time.monotonic(), 0)
 
     def rerun(self, job: Job | str, /, *, idempotency_key: str | None = None, **fields: Value) -> Flow[Job]:
         """Queue a new job with this job's files and fields. Any that are given replace the originals."""

@@ -40,7 +40,7 @@ class KeyedRequest:
     def _values_as_stored_with(self, job: JobRecord) -> dict[str, Any]:
         """The values as the release that stored `job` would have given them, in its order of the fields."""
         values = self._values()
-        # In 0.2.0, a video had no `format` for Accept to set, and its `quality` was 80 by default.
+        # Up to 0.3.0, a video had no `format` for Accept to set, and its `quality` was 80 by default.
         if isinstance(self.params, VideoParams) and "format" not in job.params:
             former_defaults = ("format", "mp4"), ("quality", 80)
             values = {name: value for name, value in values.items() if (name, value) not in former_defaults}

@@ -17,9 +17,8 @@ from restora.service.connection import now
 from restora.service.indexes import TRASH
 from restora.service.settings import Settings
 
-REMOVAL_GRACE_S = (
-    120  # A request that has not yet noticed the upload's end may still be writing to its folder.
-)
+# A request that has not yet noticed the upload's end may still be writing to its folder.
+REMOVAL_GRACE_S = 120
 
 
 class Piece(NamedTuple):
