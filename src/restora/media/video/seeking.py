@@ -149,9 +149,6 @@ class VideoFile:
         with closing(self._frames_from(self.start_pts)) as frames:
             yield from islice(in_part(frames), start.number, None)
 
-    def luma_of(self, frame: av.VideoFrame) -> np.ndarray:
-        return self.working_format().planes(frame)[0]
-
     def _frames_from(self, pts: int, before: int = 0) -> Generator[Any]:
         def is_early(frame: Any) -> bool:
             return bool(frame.pts < pts)
