@@ -1,5 +1,7 @@
 """How much longer a small photo takes while a video runs on the same cores, under `restora serve`."""
 
+from collections import defaultdict
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -7,51 +9,42 @@ from time import sleep
 
 import cv2
 
-from benchmarks.harness import Service, encode, mosaic, serving, shaky_clip
+from benchmarks.harness import encode, mosaic, serving, shaky_clip
 from recipes.deblur.cases import to_bytes
+from restora.engine.video_driver import ANALYSED
 
-ROUNDS, REPEATS = 2, 5
-# The video's progress at which the photos are sent: while it is tracked, and while it is encoded.
-STAGES = {"analysis": 0.01, "rendering": 0.33}
-
-
-def photo_times(service: Service, photo: bytes) -> dict[str, list[float]]:
-    works = {"dehaze": {}, "deblur": {"motion": '{"shift": [9, 0]}'}}
-    return {
-        task: [service.run(task, photo, **fields).seconds for _ in range(REPEATS)]
-        for task, fields in works.items()
-    }
+VIDEOS, IDLE_PHOTOS, PAUSE_S = 3, 8, 0.15
+WORKS: dict[str, dict[str, str]] = {"dehaze": {}, "deblur": {"motion": '{"shift": [9, 0]}'}}
 
 
 def main() -> None:
     photo = encode(cv2.blur(to_bytes(mosaic(480, 640)), (9, 1)) // 2 + 110, ".jpg")
     with TemporaryDirectory() as folder:
         video = shaky_clip(Path(folder, "in.mp4"), 5).read_bytes()
-    times: dict[tuple[str, str], list[float]] = {}
+    times, tasks = defaultdict[tuple[str, str], list[float]](list), cycle(WORKS)
 
-    def measure(stage: str) -> None:
-        for task, seconds in photo_times(service, photo).items():
-            times.setdefault((task, stage), []).extend(seconds)
+    def seconds_of(task: str) -> float:
+        sleep(PAUSE_S)
+        return service.run(task, photo, **WORKS[task]).seconds
 
     with serving(long_workers=1) as service:
         while service.http.get("/readyz").json()["unserved"]:
             sleep(0.1)
-        photo_times(service, photo)
-        for _ in range(ROUNDS):
-            measure("idle")
+        for task in islice(tasks, IDLE_PHOTOS):
+            seconds_of(task)
+        for _ in range(VIDEOS):
+            for task in islice(tasks, IDLE_PHOTOS):
+                times[task, "idle"].append(seconds_of(task))
             url = service.http.post("/v1/stabilize", files={"video": video}).headers["location"]
-            for stage, progress in STAGES.items():
-                while service.http.get(url).json()["progress"] < progress:
-                    sleep(0.1)
-                measure(stage)
-            if service.http.get(url).json()["status"] != "running":
-                raise SystemExit("The video ended before the photos did.")
-            service.http.delete(url)
-            sleep(2)
-    for (task, stage), seconds in sorted(times.items()):
-        print(
-            f"{task}, {stage}: {median(seconds):.3f} s, {median(seconds) / median(times[task, 'idle']):.2f} times"
-        )
+            for task in tasks:
+                seconds, job = seconds_of(task), service.http.get(url).json()
+                if job["status"] != "running":
+                    break
+                times[task, "analysis" if job["progress"] <= ANALYSED else "rendering"].append(seconds)
+            print(f"The video {job['status']} in {job['timings']['run_s']:.1f} s.")
+    for (task, stage), found in sorted(times.items()):
+        ratio = median(found) / median(times[task, "idle"])
+        print(f"{task}, {stage}: median of {len(found)} is {median(found):.3f} s, or {ratio:.2f} times")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ import typer
 from restora.compute.models import pick_device
 from restora.errors import InputError, SetupError
 from restora.logs import printable
-from restora.media.image.files import read_image
-from restora.media.image.thumbnail import thumbnail
+from restora.media.image.thumbnail import read_thumbnail
 from restora.model_store import ModelStore
 from restora.service.s3 import S3
 from restora.service.settings import Settings
@@ -111,7 +110,7 @@ def _read(folder: Path, settings: Settings) -> tuple[list[str], Examples]:
     files = [(index, path) for index, paths in enumerate(classes.values()) for path in paths]
     try:
         with typer.progressbar(files, label="Reading ") as shown:
-            pixels = np.array([thumbnail(read_image(path, str(path), settings), SIDE) for _, path in shown])
+            pixels = np.array([read_thumbnail(path, str(path), settings, SIDE) for _, path in shown])
     except InputError as error:
         raise SetupError(str(error)) from error
     return list(classes), Examples(

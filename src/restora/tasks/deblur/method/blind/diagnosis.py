@@ -44,12 +44,12 @@ TOO_PLAIN = Unchanged(
 )
 SHARP = Unchanged(
     "sharp",
-    "No clear motion blur or missed focus was found. If one part is blurred, crop to it and send that.",
+    "No clear motion blur or missed focus was found. If one part is blurred, mark it in a mask.",
 )
 PARTLY_SHARP = Unchanged(
     "partly_sharp",
     "Part of the photo is in focus, so the softness of the rest is taken to be meant. "
-    "To sharpen a soft part, crop to it and send that.",
+    "To sharpen a soft part, mark it in a mask.",
 )
 FAILED = Unchanged(
     "estimate_failed", f"The photo looks blurred, but no repair was found that makes it sharper. {NEXT_STEP}"
