@@ -52,6 +52,7 @@ NOT_A_PLACE = re.compile(
 )
 HDR_TRANSFERS, GAMMAS = (16, 18), {4: 2.2, 5: 2.8, 8: 1.0}
 SRGB = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
+ADOBE_RGB = (0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 PRIMARIES = {
     9: (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
     12: (0.3127, 0.329, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
@@ -131,6 +132,15 @@ def exiftool(paths: list[Path], *options: str) -> dict[Path, Tags]:
     names = "\n".join(str(path.absolute()) for path in paths)
     output = subprocess.run(command, input=names.encode(), capture_output=True, check=False).stdout
     found = {tags.pop("SourceFile"): tags for tags in json.loads(output.decode(errors="replace"))}
+    for name, tags in found.items():
+        # An AVIF with a gain map has colour tags for each rendition. The first are those of its main picture.
+        if "QuickTime:ColorPrimaries" in tags and (
+            first := re.search(rb"nclx\0(.)\0(.)", Path(name).read_bytes(), re.DOTALL)
+        ):
+            tags["QuickTime:ColorPrimaries"], tags["QuickTime:TransferCharacteristics"] = (
+                first[1][0],
+                first[2][0],
+            )
     return {path: found.get(str(path.absolute()), {}) for path in paths}
 
 
@@ -238,6 +248,8 @@ def in_srgb(image: Image.Image, tags: Tags) -> Image.Image:
     if not transfer and "srgb" not in info:
         chromaticities = info.get("chromaticity")
         gamma = 1 / info["gamma"] if abs((info.get("gamma") or 0.4545) - 0.4545) > 0.01 else None
+    if tags.get("InteropIFD:InteropIndex") == "R03" and tags.get("ExifIFD:ColorSpace") == 0xFFFF:
+        gamma, chromaticities = 2.2, ADOBE_RGB
     if not (gamma or chromaticities):
         return colours.convert("RGB")
     values = np.asarray(colours.convert("RGB")) / 255

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import ExifTags, Image, ImageCms
 
 from restora.compute.metrics import psnr
 from restora.media.image.colour import icc
@@ -75,6 +75,13 @@ def avif(values, primaries, transfer):
     return content[:at] + struct.pack(">HH", primaries, transfer) + content[at + 4 :]
 
 
+def adobe_rgb_jpeg():
+    light = LIGHT @ np.array([[0.7152, 0.2848, 0], [0, 1, 0], [0, 0.0412, 0.9588]]).T
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.ColorSpace: 0xFFFF, ExifTags.IFD.Interop: {1: "R03"}}
+    return encode(to_bytes(light ** (1 / 2.2)), "JPEG", quality=100, subsampling=0, exif=exif)
+
+
 def as_shown(content):
     image = Image.open(io.BytesIO(content))
     if profile := image.info.get("icc_profile"):
@@ -83,6 +90,7 @@ def as_shown(content):
 
 
 SOURCES = {
+    "jpeg that names Adobe RGB in its EXIF": adobe_rgb_jpeg,
     "linear png": lambda: png(LIGHT, gAMA=struct.pack(">I", 100_000)),
     "png with gamma and primaries": lambda: png(
         IN_P3 ** (1 / 1.8), gAMA=struct.pack(">I", 55_556), cHRM=P3_CHROMATICITIES

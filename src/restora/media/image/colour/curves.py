@@ -25,6 +25,7 @@ PRIMARIES: dict[int, Chromaticities] = {
     12: (*D65, 0.680, 0.320, 0.265, 0.690, 0.150, 0.060),
     22: (*D65, 0.630, 0.340, 0.295, 0.605, 0.155, 0.077),
 }
+ADOBE_RGB_PRIMARIES, ADOBE_RGB_GAMMA = (*D65, 0.640, 0.330, 0.210, 0.710, 0.150, 0.060), 563 / 256
 PRIMARY_NAMES = {1: "BT.709", 9: "BT.2020", 11: "DCI-P3", 12: "Display P3"}
 # Still pictures that are tagged with one of television's SDR curves are shown as sRGB, as browsers show them.
 SRGB_LIKE = {1, 2, 6, 7, 11, 12, 13, 14, 15}

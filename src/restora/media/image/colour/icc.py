@@ -41,11 +41,13 @@ def profile_for_cicp(primaries: int, transfer: int, grey: bool) -> bytes | None:
     return _profile(name, _colours(None if grey else curves.PRIMARIES[primaries], curve) | cicp)
 
 
-def profile_for_gamma(gamma: float | None, primaries: Chromaticities, grey: bool) -> bytes:
+def profile_for_gamma(
+    gamma: float | None, primaries: Chromaticities, grey: bool, name: str = "Custom"
+) -> bytes:
     """Without a `gamma`, the curve is sRGB's."""
     curve = _parametric(gamma) if gamma else _parametric(*SRGB_PARAMETERS)
     return _profile(
-        f"Gamma {gamma:.3g}" if gamma else "Custom primaries", _colours(None if grey else primaries, curve)
+        f"{name}, gamma {gamma:.3g}" if gamma else name, _colours(None if grey else primaries, curve)
     )
 
 

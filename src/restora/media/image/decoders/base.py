@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyvips
 
-from restora.media.image.metadata.reading import FINDERS, Found
+from restora.media.image.metadata.reading import FINDERS, Found, read_metadata
 from restora.media.image.picture import USUAL_RESOLUTION
 from restora.media.image.resizing import resize, to_array
 
@@ -46,6 +46,9 @@ class Decoder(ABC):
 
     def tags(self) -> Found:
         return FINDERS[self.format](self.data) if self.format in FINDERS else iter(())
+
+    def exif(self) -> bytes | None:
+        return read_metadata(block for block in self.tags() if block[0] == "exif")[0].exif
 
 
 class VipsDecoder(Decoder):

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from PIL.ExifTags import Base as Tag
 
+from restora.media.image.colour.curves import ADOBE_RGB_GAMMA, ADOBE_RGB_PRIMARIES
+from restora.media.image.colour.icc import profile_for_gamma
 from restora.media.image.colour.tags import is_narrow_range, png_colour_chunks, png_profile
 from restora.media.image.containers import MALFORMED, jpeg, png, webp
 from restora.media.image.containers.tiff import Tiff
 from restora.media.image.decoders.base import Size, UnreadableError, VipsDecoder, widened
-from restora.media.image.metadata.exif import orientation_in
-from restora.media.image.metadata.reading import Found, in_tiff, read_metadata
+from restora.media.image.metadata.exif import orientation_in, says_adobe_rgb
+from restora.media.image.metadata.reading import Found, in_tiff
 
 LOSSY_FRAME_HEADERS = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 ALPHA_SAMPLES = (1, 2)  # TIFF's associated and unassociated alpha. libvips divides by the first kind.
@@ -37,6 +39,10 @@ class JpegDecoder(VipsDecoder):
         factor = min(self.size[0] / size[0], self.size[1] / size[1])
         if shrink := next((shrink for shrink in (8, 4, 2) if factor >= 2 * shrink), None):
             self.image = self.load(shrink=shrink)
+        if not self.profile and self.image.bands == 3 and says_adobe_rgb(self.exif()):
+            self.profile = profile_for_gamma(
+                ADOBE_RGB_GAMMA, ADOBE_RGB_PRIMARIES, False, "Adobe RGB primaries"
+            )
         return super().decode(size)
 
 
@@ -44,7 +50,7 @@ class PngDecoder(VipsDecoder):
     def read_header(self) -> None:
         self.open()
         # libvips does not see the tags that follow the pixels.
-        self.turn(orientation_in(read_metadata(x for x in self.tags() if x[0] == "exif")[0].exif))
+        self.turn(orientation_in(self.exif()))
         for chunk in png.chunks(self.data):
             if chunk.kind in (b"acTL", b"IDAT"):
                 self.pages = int.from_bytes(chunk.payload[:4]) if chunk.kind == b"acTL" else 1

@@ -11,6 +11,7 @@ from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from restora.formats import fitted_size
+from restora.media.image.colour import icc
 from restora.media.image.colour.curves import light_to_srgb, tone_mapped
 from restora.media.image.containers import MALFORMED
 from restora.media.image.containers.tiff import Tags, Tiff
@@ -66,6 +67,8 @@ class RawDecoder(Decoder):
             factor = 1 + (2 * max(size) <= max(self.size))
             max_side, self.size = None if size == self.size else max(size), (width * factor, height * factor)
             size = fitted_size(*self.size, max_side)
+        # The EXIF data may name the colours of the camera's JPEG, and a profile overrides that.
+        self.profile = icc.profile_for_gamma(None, icc.SRGB, grey=light.shape[2] == 1, name="sRGB")
         gain = 2 ** self._exposure()
         table = light_to_srgb(tone_mapped(np.linspace(0, gain, 65536), gain))
         return (table * 65535).round().astype(np.uint16)[resize_array(light, *size)]

@@ -34,7 +34,7 @@ DESCRIPTIVE = {
     *(Tag.DocumentName, Tag.ImageDescription, Tag.Make, Tag.Model, Tag.Software, Tag.DateTime, Tag.Artist),
     *(Tag.HostComputer, Tag.Copyright, Tag.Rating, Tag.RatingPercent, Tag.PageName, Tag.ImageID),
     *(Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject, Tag.CameraSerialNumber),
-    *(Tag.ImageNumber, Tag.OriginalRawFileName),
+    *(Tag.ImageNumber, Tag.OriginalRawFileName, Tag.WhitePoint, Tag.PrimaryChromaticities),
     *(Tag.DateTimeOriginal, Tag.ExposureTime, Tag.FNumber, Tag.ISOSpeedRatings, Tag.FocalLength),
 }
 # The tags that would be wrong beside new pixels, or that are carried as XMP, IPTC and the colour profile.
@@ -65,6 +65,15 @@ def orientation_in(exif: bytes | None) -> int:
         if exif and (value := Tiff(memoryview(exif)).first().values(Tag.Orientation)[0]) in range(1, 9):
             return value
     return 1
+
+
+def says_adobe_rgb(exif: bytes | None) -> bool:
+    """A camera that is set to Adobe RGB embeds no profile, and says so in these two tags (DCF 2.0)."""
+    with suppress(*MALFORMED):
+        inner = Tiff(memoryview(exif or b"")).first().child(IFD.Exif)
+        if inner and inner.values(Tag.ColorSpace) == [0xFFFF] and (interop := inner.child(IFD.Interop)):
+            return any(starts_with(field.data, b"R03") for _, field in interop.fields([Tag.InteropIndex]))
+    return False
 
 
 def tags_of(directory: Directory, pointers: tuple[int, ...] = POINTERS) -> Tags:
