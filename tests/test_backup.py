@@ -103,8 +103,8 @@ def test_jobs_that_end_or_go_during_a_backup_are_restored_whole_and_counted_once
 
 
 def test_an_old_backup_of_format_1_opens_unexpired_and_writes_nowhere_but_in_the_storage(backends, tmp_path):
-    def restore(key, version=1):
-        job = {"format_version": 1, "id": "a", "task": "fuse", "owner": "", "params": {}, "created_at": 0}
+    def restore(key, version=1, job_id="a"):
+        job = {"format_version": 1, "id": job_id, "task": "fuse", "owner": "", "params": {}, "created_at": 0}
         job |= {"status": "succeeded", "expires_at": 600}
         with ZipFile(io.BytesIO(), "w") as file:
             file.writestr(
@@ -115,8 +115,9 @@ def test_an_old_backup_of_format_1_opens_unexpired_and_writes_nowhere_but_in_the
                 file.writestr(name, "")
             Restorer(backends[0], file).restore()
 
-    with pytest.raises(SetupError, match="outside the storage"):
-        restore("../escaped")
+    for key, job_id in (("../escaped", "a"), ("jobs/../../escaped", "../.."), ("jobs//escaped", "")):
+        with pytest.raises(SetupError, match="outside their place"):
+            restore(key, job_id=job_id)
     with pytest.raises(SetupError, match="later release"):
         restore("jobs/a/input/image.0", version=2)
     restore("jobs/a/input/image.0")

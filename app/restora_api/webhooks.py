@@ -41,9 +41,9 @@ SECRET_PREFIX = "whsec_"
 
 def webhook_secret_for(redis: Redis, owner: str) -> str:
     redis.hsetnx(
-        "restora:webhook-secrets", owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+        indexes.WEBHOOK_SECRETS, owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     )
-    return str(redis.hget("restora:webhook-secrets", owner))
+    return str(redis.hget(indexes.WEBHOOK_SECRETS, owner))
 
 
 class WebhookSender:

@@ -89,14 +89,22 @@ def test_a_cancel_ends_a_call_that_cannot_be_interrupted_even_without_a_supervis
 
 
 @pytest.mark.parametrize(
-    ("megapixels", "core_share", "stuck_after_s"),
-    [(200, 0, 31), (0.1, 1, 31), (200, 1, 831), (0.1, 0.02, 1521)],
-    ids=["asleep", "spinning", "large photo", "starved"],
+    ("megapixels", "format", "core_share", "stuck_after_s"),
+    [
+        (200, None, 0, 31),
+        (48, None, 1, 50),
+        (200, None, 1, 111),
+        (48, "avif", 1, 290),
+        (0.1, None, 0.02, 1502),
+    ],
+    ids=["asleep", "spinning", "large photo", "slow format", "starved"],
 )
 def test_a_silent_job_is_given_the_processor_time_that_its_size_explains(
-    megapixels, core_share, stuck_after_s
+    megapixels, format, core_share, stuck_after_s
 ):
-    job = JobRecord(id="a", task="", owner="", params={}, inputs={}, created_at=0, megapixels=megapixels)
+    job = JobRecord(
+        id="a", task="", owner="", params={"format": format}, inputs={}, created_at=0, megapixels=megapixels
+    )
     silence, seconds = Silence.of(job, 30), 0
     while not silence.is_stuck:
         silence.extend(1, core_share)

@@ -7,21 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-# Against one busy thread of ordinary priority, a thread this nice gets about 3 % of a core.
-LONG_NICENESS = 15
 REPLACED_EXIT = 5
 
 
-def lower_priority() -> None:
+def lower_priority(steps: int) -> None:
     """Let quick jobs have the cores first.
 
     Linux keeps a priority for each thread, which its new threads inherit. There the calling thread keeps its own,
     so that leases are renewed on time.
     """
     if sys.platform != "linux":
-        os.nice(LONG_NICENESS)
+        os.nice(steps)
         return
-    niceness = os.nice(0) + LONG_NICENESS
+    niceness = os.nice(0) + steps
     for thread in {int(task.name) for task in Path("/proc/self/task").iterdir()} - {
         threading.get_native_id()
     }:

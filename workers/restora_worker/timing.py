@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from statistics import median
 
 from restora.service.record import JobRecord
+from restora.tasks.cost import ENCODED_MEGAPIXEL_S
 
 # A job that uses less of a core than this is asleep. One that is only starved by other processes gets more.
 ASLEEP_SHARE = 0.005
-# The processor time that one silent call may take for each megapixel of the job. Encoding a photo as AVIF is
-# the longest such call. A video is coded frame by frame, so only its planning grows with its size.
-PHOTO_MEGAPIXEL_S, VIDEO_MEGAPIXEL_S = 4.0, 0.005
+# The processor time that one silent call may take for each megapixel of the job, with a margin for slow machines.
+# A photo is decoded and encoded whole. A video is coded frame by frame, so only its planning grows with its size.
+PHOTO_MEGAPIXEL_S, VIDEO_MEGAPIXEL_S = 0.4, 0.005
+ENCODING_MARGIN = 5  # The estimates for slow formats are multiplied by this.
 MAX_PHOTO_MEGAPIXELS = 250  # A focus stack may have more, but never in one call.
 FILE_BYTE_S = 5e-7  # The same for each byte of the files that are read whole, such as a gyro log.
 
@@ -34,7 +36,8 @@ class Silence:
     def of(cls, job: JobRecord, stall_s: float) -> "Silence":
         if "video" in job.inputs:
             return cls(stall_s, stall_s + VIDEO_MEGAPIXEL_S * job.megapixels)
-        return cls(stall_s, stall_s + PHOTO_MEGAPIXEL_S * min(job.megapixels, MAX_PHOTO_MEGAPIXELS))
+        rate = PHOTO_MEGAPIXEL_S + ENCODING_MARGIN * ENCODED_MEGAPIXEL_S.get(job.params.get("format", ""), 0)
+        return cls(stall_s, stall_s + rate * min(job.megapixels, MAX_PHOTO_MEGAPIXELS))
 
     def end(self) -> None:
         self.cpu_s = self.recent_s = self.recent_cpu_s = 0.0

@@ -51,7 +51,7 @@ class Watchdog(threading.Thread):
 
     def run(self) -> None:
         if all(size == "long" for _, size in self.info.queues):
-            lower_priority()
+            lower_priority(self.backend.settings.long_niceness)
         checked_at, then, used_then = 0.0, time.monotonic(), _others_cpu_s()
         while self.job or not self.stopping.is_set():
             now, used = time.monotonic(), _others_cpu_s()

@@ -8,7 +8,7 @@ from redis.client import Pipeline
 
 from restora.errors import NotFoundError
 from restora.service.connection import now
-from restora.service.indexes import TRASH
+from restora.service.indexes import TRASH, galleries_key
 
 REPLACED_GRACE_S = 300  # A replaced version is kept this long, for jobs that have already started on it.
 THUMBNAILS = "thumbnails.npy"
@@ -32,10 +32,10 @@ class Galleries:
         self.redis = redis
 
     def names(self, owner: str) -> list[str]:
-        return sorted(cast(list[str], self.redis.hkeys(_key(owner))))
+        return sorted(cast(list[str], self.redis.hkeys(galleries_key(owner))))
 
     def get(self, owner: str, name: str) -> GalleryRecord:
-        if stored := self.redis.hget(_key(owner), name):
+        if stored := self.redis.hget(galleries_key(owner), name):
             return GalleryRecord.model_validate_json(stored)
         raise NotFoundError("gallery", f"there is none named {name}. Make it with PUT /v1/galleries/{name}.")
 
@@ -43,20 +43,18 @@ class Galleries:
         """Store `gallery` under `name`, or remove it if None. Return whether that name existed."""
 
         def attempt(pipe: Pipeline) -> bool:
-            stored, time = self.redis.hget(_key(owner), name), now(self.redis)
+            stored, time = self.redis.hget(galleries_key(owner), name), now(self.redis)
             pipe.multi()
             if gallery:
-                pipe.hset(_key(owner), name, gallery.model_dump_json())
+                pipe.hset(galleries_key(owner), name, gallery.model_dump_json())
                 pipe.zrem(TRASH, gallery.folder)
             else:
-                pipe.hdel(_key(owner), name)
+                pipe.hdel(galleries_key(owner), name)
             # If a reply was lost, the retry finds this same gallery, which must not go in the trash.
             if stored and (old := GalleryRecord.model_validate_json(stored)) != gallery:
                 pipe.zadd(TRASH, {old.folder: time + (REPLACED_GRACE_S if gallery else 0)})
             return bool(stored)
 
-        return bool(self.redis.transaction(cast(Any, attempt), _key(owner), value_from_callable=True))
-
-
-def _key(owner: str) -> str:
-    return f"restora:galleries:{owner}"
+        return bool(
+            self.redis.transaction(cast(Any, attempt), galleries_key(owner), value_from_callable=True)
+        )

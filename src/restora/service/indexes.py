@@ -16,7 +16,7 @@ EXPIRIES = "restora:expiries"
 WEBHOOKS = "restora:webhooks"
 TRASH = "restora:trash"  # This one holds storage folders, scored by when they may be removed.
 ORPHANS = "restora:orphans"  # The same, for folders that were found without a record.
-GALLERIES_PATTERN = "restora:galleries:*"
+WEBHOOK_SECRETS = "restora:webhook-secrets"  # A hash, by owner.
 STOP_GRACE_S = 15  # Files are kept this long, so that a worker can notice that it has lost its lease.
 
 # Self-clocked fair queuing (Golestani, "A self-clocked fair queueing scheme for broadband applications", 1994).
@@ -49,6 +49,14 @@ LEAST_TURN = 2e-6  # The step between two turns must survive the rounding of a s
 
 def record_key(job_id: str) -> str:
     return f"restora:job:{job_id}"
+
+
+def galleries_key(owner: str) -> str:
+    return f"restora:galleries:{owner}"
+
+
+def upload_key(upload_id: str) -> str:
+    return f"restora:upload:{upload_id}"
 
 
 def queued_key(task: str, size: Size) -> str:

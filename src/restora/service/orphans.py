@@ -67,7 +67,7 @@ class Orphans:
         if not any(folder.startswith("galleries/") for folder in unknown):
             return unknown
         # The text is searched, so that a record which cannot be parsed still keeps its folder.
-        keys = self.redis.scan_iter(indexes.GALLERIES_PATTERN, 10_000)
+        keys = self.redis.scan_iter(indexes.galleries_key("*"), 10_000)
         records = (text for key in keys for text in cast(list[str], self.redis.hvals(key)))
         named = {f"galleries/{version}" for text in records for version in ID.findall(text)}
         return [folder for folder in unknown if folder not in named]

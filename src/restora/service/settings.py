@@ -65,6 +65,7 @@ class Settings(BaseSettings, Limits):
     device: str = "auto"
     workers: PositiveInt | None = None
     long_workers: NonNegativeInt = 1
+    long_niceness: int = Field(10, ge=0, le=19)
     threads: PositiveInt | None = None
 
     @field_validator(

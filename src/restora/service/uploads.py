@@ -14,7 +14,7 @@ from redis.client import Pipeline
 
 from restora.errors import BusyError, ConflictError, NotFoundError
 from restora.service.connection import now
-from restora.service.indexes import TRASH
+from restora.service.indexes import TRASH, upload_key
 from restora.service.settings import Settings
 
 # A request that has not yet noticed the upload's end may still be writing to its folder.
@@ -69,7 +69,7 @@ class Uploads:
         return self._transaction(attempt, _owner_key(owner))
 
     def owned(self, upload_id: str, owner: str, field: str = "id") -> UploadRecord:
-        stored = self.redis.get(_record_key(upload_id))
+        stored = self.redis.get(upload_key(upload_id))
         if not stored or (upload := UploadRecord.model_validate_json(stored)).owner != owner:
             raise missing_upload(field)
         return upload
@@ -101,7 +101,7 @@ class Uploads:
 
     def delete(self, upload: UploadRecord) -> None:
         with self.redis.pipeline() as pipe:
-            pipe.delete(_record_key(upload.id))
+            pipe.delete(upload_key(upload.id))
             pipe.zrem(_owner_key(upload.owner), _entry(upload))
             pipe.zadd(TRASH, {upload.folder: now(self.redis) + REMOVAL_GRACE_S})
             pipe.execute()
@@ -126,13 +126,13 @@ class Uploads:
             pipe.multi()
             return self.write(pipe, changed)
 
-        return self._transaction(attempt, _record_key(upload_id))
+        return self._transaction(attempt, upload_key(upload_id))
 
     def write(self, pipe: Pipeline, upload: UploadRecord) -> UploadRecord:
         """Queue the commands that store the record, and renew its lifetime."""
         expires_at = now(self.redis) + self.settings.upload_retention_s
         upload = upload.model_copy(update={"expires_at": expires_at})
-        pipe.set(_record_key(upload.id), upload.model_dump_json(), pxat=round(expires_at * 1000))
+        pipe.set(upload_key(upload.id), upload.model_dump_json(), pxat=round(expires_at * 1000))
         pipe.zadd(_owner_key(upload.owner), {_entry(upload): expires_at})
         pipe.zadd(TRASH, {upload.folder: expires_at + min(REMOVAL_GRACE_S, self.settings.upload_retention_s)})
         return upload
@@ -152,10 +152,6 @@ def _check_writer(held: UploadRecord, stored: UploadRecord) -> None:
         raise ConflictError(
             "Upload-Offset", "a later request has taken over this upload. Ask for its offset."
         )
-
-
-def _record_key(upload_id: str) -> str:
-    return f"restora:upload:{upload_id}"
 
 
 def _owner_key(owner: str) -> str:

@@ -1,6 +1,5 @@
 """What a task's declaration consists of."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -65,9 +64,6 @@ class Task:
     step: str  # The "module:name" of its `Step`. It is text, so that listing the tasks needs no torch.
     one_of: tuple[str, ...] = ()  # Fields of which at most one may be sent.
     returns: str = "image"  # The first half of the result's media type.
-    # A job with more megapixels over all its frames goes to the queue for long jobs. Each task's limit is a
-    # round number that was set by hand.
-    quick_megapixels: float = math.inf
     cost: Cost = field(default_factory=Cost)  # It decides a job's queue, and its turn there.
     model_names: tuple[str, ...] = ()  # Its bundled models. The first is the default.
     model_field: str | None = None  # The field in which a caller may name a model, bundled or their own.

@@ -20,8 +20,6 @@ CONTENTS, JOBS, GALLERIES, UPLOADS, FILES = (
     "uploads.jsonl",
     "files",
 )
-WEBHOOK_SECRETS = "restora:webhook-secrets"
-UPLOADS_PATTERN = "restora:upload:*"
 
 
 class Contents(BaseModel):
@@ -45,6 +43,10 @@ class Contents(BaseModel):
 class OwnedGallery(BaseModel):
     owner: str
     gallery: GalleryRecord
+
+    @property
+    def folder(self) -> str:
+        return self.gallery.folder
 
 
 def files_of(record: JobRecord | OwnedGallery | UploadRecord) -> list[str]:

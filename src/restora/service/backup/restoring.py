@@ -2,8 +2,8 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from pathlib import PurePosixPath
 from zipfile import ZipFile
 
 from pydantic import ValidationError
@@ -25,8 +25,8 @@ from restora.service.uploads import Piece, UploadRecord, Uploads
 RESTORING = "restora:restoring"
 STORED_PATTERNS = (
     indexes.record_key("*"),
-    indexes.GALLERIES_PATTERN,
-    archive.UPLOADS_PATTERN,
+    indexes.galleries_key("*"),
+    indexes.upload_key("*"),
     f"{usage.KEY_PREFIX}:*",
 )
 MODEL_MANIFEST = f"{MODELS}/{MANIFEST}"
@@ -53,19 +53,22 @@ class Restorer:
             ) from error
         self._check_empty(contents)
         self.keys -= contents.incomplete
-        for keys in chain(
-            map(files_of, galleries), (files_of(JobRecord.model_validate_json(x)) for x in lines)
-        ):
+        jobs = partial(map, JobRecord.model_validate_json, lines)  # Parsed again, to keep memory small.
+        for records in (galleries, uploads, jobs()):
+            for record in records:
+                _check_paths(record.folder, files_of(record))
+        models = [key for key in self.keys if key.startswith(f"{MODELS}/")]
+        _check_paths(MODELS, models)
+        for keys in chain(map(files_of, galleries), map(files_of, jobs())):
             self._extract_all(keys)
         uploads = list(map(self._extract_upload, uploads))
-        models = [key for key in self.keys if key.startswith(f"{MODELS}/")]
         self._extract_all(sorted(models, key=lambda key: key == MODEL_MANIFEST))
 
         with self.redis.pipeline() as pipe:
             if not self.redis.exists(RESTORING):
                 usage.restore(pipe, contents.usage)
             for owner, secret in contents.webhook_secrets.items():
-                pipe.hset(archive.WEBHOOK_SECRETS, owner, secret)
+                pipe.hset(indexes.WEBHOOK_SECRETS, owner, secret)
             for upload in uploads:
                 Uploads(self.redis, self.backend.settings).write(pipe, upload)
             pipe.set(RESTORING, contents.created_at.isoformat())
@@ -124,8 +127,6 @@ class Restorer:
 
     def _extract(self, sources: Sequence[str], key: str) -> None:
         """Join the backup's files `sources` into the storage's file `key`."""
-        if key.startswith("/") or ".." in PurePosixPath(key).parts:
-            raise SetupError(f"The backup names the file {key}, which lies outside the storage.")
         written = self.storage.path("restoring.partial")
         try:
             with written.open("wb") as target:
@@ -141,3 +142,10 @@ class Restorer:
     def _lines(self, name: str) -> Iterator[bytes]:
         with self.zip.open(name) as file:
             yield from file
+
+
+def _check_paths(folder: str, keys: Iterable[str]) -> None:
+    """The service will read a record's files, and in the end remove its folder, so both must be the record's own."""
+    for key in (f"{folder}/any", *keys):
+        if not key.startswith(f"{folder}/") or {"", ".", ".."} & set(key.split("/")):
+            raise SetupError(f"The backup names files outside their place in the storage, for {folder}.")

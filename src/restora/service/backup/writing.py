@@ -46,10 +46,10 @@ class BackupWriter:
         with self.zip:
             contents.jobs = self._write_records(archive.JOBS, self._jobs())
             contents.galleries = self._write_records(archive.GALLERIES, self._galleries())
-            uploads = (partial(self._upload, key) for key in self._keys(archive.UPLOADS_PATTERN))
+            uploads = (partial(self._upload, key) for key in self._keys(indexes.upload_key("*")))
             contents.uploads = self._write_records(archive.UPLOADS, map(self._with_files, uploads))
             contents.models = self._write_models()
-            contents.webhook_secrets = cast(dict[str, str], self.redis.hgetall(archive.WEBHOOK_SECRETS))
+            contents.webhook_secrets = cast(dict[str, str], self.redis.hgetall(indexes.WEBHOOK_SECRETS))
             self.zip.writestr(archive.CONTENTS, contents.model_dump_json())
         return contents
 
@@ -82,7 +82,7 @@ class BackupWriter:
         return answers[len(days) :]
 
     def _galleries(self) -> Iterator[OwnedGallery | None]:
-        for key in self._keys(indexes.GALLERIES_PATTERN):
+        for key in self._keys(indexes.galleries_key("*")):
             for name in cast(list[str], self.redis.hkeys(key)):
                 yield self._with_files(partial(self._gallery, key, name))
 
@@ -93,7 +93,7 @@ class BackupWriter:
         return self._parsed(key, self.redis.get(key), UploadRecord.model_validate_json)
 
     def _gallery(self, key: str, name: str) -> OwnedGallery | None:
-        owner = key.removeprefix(indexes.GALLERIES_PATTERN.rstrip("*"))
+        owner = key.removeprefix(indexes.galleries_key(""))
         return self._parsed(
             f"{key} {name}",
             self.redis.hget(key, name),
