@@ -52,7 +52,7 @@ def main() -> None:
             for _ in range(2):  # With two clients, the quick worker is never idle.
                 pool.submit(flood, flooded)
         print(
-            f"The video took {alone_s:.1f} s alone, and {flooded.result().seconds / alone_s:.1f} times as long in a flood"
+            f"Video: {alone_s:.1f} s alone, and {flooded.result().seconds / alone_s:.1f} times as long in a flood"
         )
     for (task, stage), found in sorted(times.items()):
         ratio = median(found) / median(times[task, "idle"])

@@ -22,7 +22,7 @@ from restora.errors import InputError
 from restora.service.backend import Backend
 from restora.service.connection import now
 from restora.service.fairness import Seats, has_several_owners
-from restora.service.indexes import WEBHOOKS
+from restora.service.indexes import WEBHOOK_SECRETS, WEBHOOKS
 from restora.service.record import Delivery, JobRecord
 from restora_api.views import job_view
 from restora_api.webhook_target import Networks, check_target
@@ -40,10 +40,8 @@ SECRET_PREFIX = "whsec_"
 
 
 def webhook_secret_for(redis: Redis, owner: str) -> str:
-    redis.hsetnx(
-        indexes.WEBHOOK_SECRETS, owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
-    )
-    return str(redis.hget(indexes.WEBHOOK_SECRETS, owner))
+    redis.hsetnx(WEBHOOK_SECRETS, owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode())
+    return str(redis.hget(WEBHOOK_SECRETS, owner))
 
 
 class WebhookSender:
