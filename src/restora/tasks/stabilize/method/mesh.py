@@ -9,6 +9,8 @@ import torch
 from scipy.interpolate import CubicSpline
 from torch.nn import functional as F
 
+from restora.heartbeat import heartbeat
+
 PROXY_SIDE = 640
 VERTICES = (7, 11)  # The number of vertices along the shorter side and along the longer one.
 # The frames sampled in one call. For more, torch wakes its threads, which takes longer than the work.
@@ -61,12 +63,13 @@ class Mesh:
 
     def sample(self, fields: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Each of `fields`, (T, rows, columns, C), at its `points`, (T, h, w, 2), which may lie outside the frame."""
-        planes = torch.from_numpy(self.extended(fields))
-        at = torch.from_numpy(np.asarray(points / self.outer_half, np.float32))
-        parts = [
-            F.grid_sample(some.permute(0, 3, 1, 2), where, padding_mode="border", align_corners=True).numpy()
-            for some, where in zip(planes.split(SAMPLED_FRAMES), at.split(SAMPLED_FRAMES), strict=True)
-        ]
+        parts = []
+        for first in range(0, max(len(fields), 1), SAMPLED_FRAMES):
+            heartbeat()
+            some = slice(first, first + SAMPLED_FRAMES)
+            planes = torch.from_numpy(self.extended(fields[some])).permute(0, 3, 1, 2)
+            at = torch.from_numpy(np.asarray(points[some] / self.outer_half, np.float32))
+            parts.append(F.grid_sample(planes, at, padding_mode="border", align_corners=True).numpy())
         return np.concatenate(parts).transpose(0, 2, 3, 1)
 
     def motion_after(self, motion: np.ndarray, warps: np.ndarray, zoom: float) -> np.ndarray:

@@ -6,24 +6,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d
 
 from restora.compute.pixels import download, upload
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.mesh_motion import MeshMotion
 from restora.tasks.stabilize.method.neighbours import seen_beyond
 from restora.tasks.stabilize.method.path import MODES, PathProblem, Window, modes, soft_limit, usual_step
+from restora.tasks.stabilize.method.sway import STEADY_JITTER_PX, is_slight, sway
 
 CHUNK = 512
-# A roughness below this is not worth any crop. The thresholds here and in `_choose_window` were set by hand and
+# A roughness below this is not worth any crop. The thresholds here and in `_choose_crop` were set by hand and
 # not calibrated on held-out data.
 NEGLIGIBLE_ROUGHNESS_PX = 2.0
 BISECTIONS = 5
 USUAL_ITERATIONS = 250  # Of the solver, over a whole shot. This only scales the progress.
 RESERVE = 0.02  # This share of `max_crop` is reserved for the area that the cascade and the keystone take.
-# A shot is steady if its jitter and its RMS sway are below these.
-STEADY_JITTER_PX, STEADY_SWAY_PX = 0.25, 0.5
-LOCKED_PX = 0.2  # With `lock`, a shot is steady only if it never needs more correction than this.
 CASCADE_SHARE = 0.5  # The cascade may use at most this share of the crop's margin.
 MAX_FILL = 0.3  # How far the window may leave the frame, as a share of the way from its centre to its edge.
 UNSEEN_PX = 4.0  # How far it may reach into what no neighbouring frame saw.
@@ -91,18 +89,17 @@ def plan_shot(
     span = None if options.lock else options.smoothness_s / 4 * rate
     problem = PathProblem(mesh, times, span, rate, tick)
     most = options.max_crop * (1 - RESERVE)
-    seen = seen_beyond(mesh, motion, options.fill_reach) + UNSEEN_PX if options.fill_reach else None
-
-    def window_of(share: float) -> Window:
-        if seen is None:
-            return Window(float(np.sqrt(1 - share * most)))
-        return Window(1.0, np.minimum(seen, share * MAX_FILL * mesh.half))
-
     is_calm = problem.jitter(before) < STEADY_JITTER_PX
-    if is_calm and span and _is_slight(_sway(before, span), lock=False):
+    if is_calm and span and is_slight(sway(before, span), lock=False):
         return as_it_is.left_alone(mesh, "steady")
-    window, correction = _choose_window(problem, before, window_of)
-    if is_calm and _is_slight(correction - np.median(correction, axis=0), options.lock):
+    if options.fill_reach:
+        # A smaller margin would save no view, and the path would bend the picture to stay within it.
+        seen = seen_beyond(mesh, motion, options.fill_reach) + UNSEEN_PX
+        window = Window(1.0, np.minimum(seen, MAX_FILL * mesh.half))
+        correction = problem.solve(before, window)
+    else:
+        window, correction = _choose_crop(problem, before, most)
+    if is_calm and is_slight(correction - np.median(correction, axis=0), options.lock):
         return as_it_is.left_alone(mesh, "steady")
     zoom = window.zoom
 
@@ -116,7 +113,7 @@ def plan_shot(
     if network is not None:
         residual = residual_motion(mesh, motion, correction, zoom, tick) - field_of(mesh, after, zoom)
         extra = _cascade(network, residual, measured, device, tick)
-        if seen is None:  # Otherwise, whatever the cascade uncovers is filled.
+        if not options.fill_reach:  # Otherwise, whatever the cascade uncovers is filled.
             reach = (np.abs(extra * mesh.rim) / mesh.half).max((1, 2, 3)) / CASCADE_SHARE
             zoom = max(min(zoom, 1 - float(np.quantile(reach, 0.98))), np.sqrt(1 - most))
             extra *= soft_limit((1 - zoom) / (reach + 1e-9), 7)[:, None, None, None]
@@ -158,49 +155,27 @@ def _untouched(mesh: Mesh, count: int) -> np.ndarray:
     return np.broadcast_to(mesh.vertices.astype(np.float32), (count, *mesh.shape, 2))
 
 
-def _sway(moves: np.ndarray, span: float) -> np.ndarray:
-    """How far the camera strays from a path that is smooth over `span` frames. A pan has none."""
-
-    def smoothed(values: np.ndarray) -> np.ndarray:
-        for _ in range(3):
-            values = uniform_filter1d(values, 2 * round(span / 2) + 1, axis=0)
-        return values
-
-    rest = moves - smoothed(moves)
-    path = (rest - smoothed(rest)).cumsum(0)
-    return path - np.median(path, axis=0)
-
-
-def _is_slight(offsets: np.ndarray, lock: bool) -> bool:
-    """Whether nobody would see `offsets`, (T, MODES). The largest counts too, since a mean hides one knock."""
-    distances = np.linalg.norm(offsets[:, :4], axis=1)
-    if lock:
-        return bool(distances.max() < LOCKED_PX)
-    return bool(
-        np.sqrt(np.square(distances).mean()) < STEADY_SWAY_PX and distances.max() < 4 * STEADY_SWAY_PX
-    )
-
-
-def _choose_window(
-    problem: PathProblem, moves: np.ndarray, window_of: Callable[[float], Window]
-) -> tuple[Window, np.ndarray]:
-    """Find, by bisection, the least share of the allowed margin that is nearly as smooth as all of it.
+def _choose_crop(problem: PathProblem, moves: np.ndarray, most: float) -> tuple[Window, np.ndarray]:
+    """Find, by bisection, the smallest crop that is nearly as smooth as the largest allowed, `most`.
 
     Return its window and its correction.
     """
-    correction = problem.solve(moves, window_of(1))
-    after = moves - np.diff(correction, axis=0)
-    max_roughness = 1.8 * problem.roughness(after) + NEGLIGIBLE_ROUGHNESS_PX
-    max_jitter = problem.jitter(after) + 0.03 * problem.jitter(moves) + 0.01
-    least, most = 0.0, 1.0
+
+    def attempt(crop: float) -> tuple[np.ndarray, float, float]:
+        correction = problem.solve(moves, Window(np.sqrt(1 - crop)))
+        after = moves - np.diff(correction, axis=0)
+        return correction, problem.roughness(after), problem.jitter(after)
+
+    correction, roughness, jitter = attempt(most)
+    allowed = 1.8 * roughness + NEGLIGIBLE_ROUGHNESS_PX, jitter + 0.03 * problem.jitter(moves) + 0.01
+    least = 0.0
     for _ in range(BISECTIONS):
-        tried = problem.solve(moves, window_of(share := (least + most) / 2))
-        after = moves - np.diff(tried, axis=0)
-        if problem.roughness(after) < max_roughness and problem.jitter(after) < max_jitter:
-            most, correction = share, tried
+        tried, roughness, jitter = attempt(crop := (least + most) / 2)
+        if roughness < allowed[0] and jitter < allowed[1]:
+            most, correction = crop, tried
         else:
-            least = share
-    return window_of(most), correction
+            least = crop
+    return Window(float(np.sqrt(1 - most))), correction
 
 
 @torch.inference_mode()
