@@ -43,14 +43,16 @@ def apply(folder, header, axes, motion, turns=0, clip=(), times=None, shrink=1, 
     trust = np.full(FRAMES - 1, motion is not None, np.float32)
     motion = np.float32(0 * flow((0, 1)) if motion is None else motion)
     measured = MeshMotion(motion, np.full_like(motion, 9), trust)
-    return GyroMatcher(StabilizeParams(camera=camera), inputs, clip).apply(
+    matcher = GyroMatcher(StabilizeParams(camera=camera), inputs, clip)
+    filled, report = matcher.apply(
         np.arange(FRAMES - first) / RATE, measured.part(slice(first, None)), screen
     )
+    return filled, report, matcher
 
 
 @pytest.mark.parametrize("readout", [(-1, 0), (0, 1)], ids=["turned by the phone", "as stored"])
 def test_the_readout_of_a_portrait_clip_with_no_rotation_tag_is_found(tmp_path, readout):
-    _, report = apply(tmp_path, "seconds_elapsed,x,y,z", np.diag([1, -1, -1]), flow(readout))
+    _, report, _ = apply(tmp_path, "seconds_elapsed,x,y,z", np.diag([1, -1, -1]), flow(readout))
     assert report["readout_s"] == pytest.approx(READOUT_S, abs=0.002)
     assert report["fit"] > 0.99
 
@@ -58,12 +60,12 @@ def test_the_readout_of_a_portrait_clip_with_no_rotation_tag_is_found(tmp_path, 
 @pytest.mark.parametrize(("number", "readout"), [(0, (-1, 0)), (1, (1, 0)), (2, (0, 1)), (3, (0, -1))])
 def test_a_gcsv_alone_gives_the_motion_of_a_clip_that_cannot_be_tracked(tmp_path, number, readout):
     header = GCSV.replace("tscale", f"frame_readout_direction,{number}\ntscale")
-    filled, _ = apply(tmp_path, header, GCSV_AXES, None, turns=3, fx=FOCAL, exposure_start=0)
+    filled, *_ = apply(tmp_path, header, GCSV_AXES, None, turns=3, fx=FOCAL, exposure_start=0)
     np.testing.assert_allclose(filled.motion, flow(readout), atol=0.1)
 
 
 def test_a_readout_time_of_zero_overrides_the_logs_own(tmp_path):
-    _, report = apply(tmp_path, GCSV, GCSV_AXES, None, turns=3, fx=FOCAL, exposure_start=0, readout_time=0)
+    _, report, _ = apply(tmp_path, GCSV, GCSV_AXES, None, turns=3, fx=FOCAL, exposure_start=0, readout_time=0)
     assert report["readout_s"] == 0
 
 
@@ -76,7 +78,7 @@ TRIM = {"start_s": 20 / RATE, "first_frame": 20, "trimmed": True}
     ids=["exposure_start", "frame_times"],
 )
 def test_the_camera_and_the_times_refer_to_the_source_of_a_trimmed_and_reduced_clip(tmp_path, clip, times):
-    filled, _ = apply(tmp_path, GCSV, GCSV_AXES, None, 3, clip, times, shrink=4, fx=FOCAL, exposure_start=0)
+    filled, *_ = apply(tmp_path, GCSV, GCSV_AXES, None, 3, clip, times, shrink=4, fx=FOCAL, exposure_start=0)
     np.testing.assert_allclose(filled.motion, flow((-1, 0))[20:], atol=0.1)
 
 
@@ -86,3 +88,11 @@ def test_the_camera_and_the_times_refer_to_the_source_of_a_trimmed_and_reduced_c
 def test_frame_times_of_the_wrong_length_are_refused(tmp_path, clip, count, said):
     with pytest.raises(InputError, match=said):
         apply(tmp_path, GCSV, GCSV_AXES, None, 3, clip, np.arange(count) / RATE)
+
+
+def test_a_log_in_use_gives_the_motion_within_a_frame(tmp_path):
+    *_, matcher = apply(tmp_path, GCSV, GCSV_AXES, None, 3, TRIM, fx=FOCAL, exposure_start=0)
+    starts = np.arange(FRAMES - 21) / RATE
+    halves = [matcher.motion_between(starts + half / RATE, starts + (half + 0.5) / RATE) for half in (0, 0.5)]
+    np.testing.assert_allclose(sum(halves), flow((-1, 0))[20:], atol=0.1)
+    assert np.abs(halves[0] - halves[1]).mean() > 0.2

@@ -16,13 +16,13 @@ from restora.tasks.stabilize.method.mesh_motion import MeshMotion
 from restora.tasks.stabilize.method.screen import Screen
 
 if TYPE_CHECKING:
-    from restora.tasks.stabilize.spec import StabilizeParams
+    from restora.tasks.gyro import GyroParams
 
 
 class GyroMatcher:
     """Matches a gyro log to a clip. It is created before the clip is scanned, so that a bad log fails at once."""
 
-    def __init__(self, params: StabilizeParams, inputs: Mapping[str, Any], clip: Clip) -> None:
+    def __init__(self, params: GyroParams, inputs: Mapping[str, Any], clip: Clip) -> None:
         self.clip, self.camera = clip, params.known_camera
         self.source = "gyro" if "gyro" in inputs else "video"
         log: GyroLog | None = inputs["gyro"] if "gyro" in inputs else clip.embedded_gyro()
@@ -30,6 +30,8 @@ class GyroMatcher:
         self.frame_times = inputs.get("frame_times")
         sent = params.log_fields() + ["frame_times"] * ("frame_times" in inputs)
         self.notes = list(self.log.notes) if self.log else unused_without_log(sent)
+        # The log's motion, its sync, and the frames' times on the clip's clock and the log's, once it is in use.
+        self._used: tuple[GyroMeshMotion, GyroSync, np.ndarray, np.ndarray] | None = None
 
     def apply(
         self, times: np.ndarray, measured: MeshMotion, screen: Screen
@@ -37,7 +39,7 @@ class GyroMatcher:
         """Return the motion with its untracked frames filled in from the log, and the report for `output`."""
         if self.log is None:
             return measured, None
-        times = self._on_log_clock(times)
+        clip_times, times = times, self._on_log_clock(times)
         gyro = GyroMeshMotion(self.log.times, self.log.rates, screen.mesh)
         directions = self._readout_directions(self.log, screen)
         readout_axis = directions[0]
@@ -59,6 +61,7 @@ class GyroMatcher:
             )
         else:
             sync = declared
+        self._used = gyro, sync, clip_times, times
         measured, filled = gyro.fill(times, measured, sync)
         axes = ",".join("-"[: int(row.sum() < 0)] + "xyz"[np.abs(row).argmax()] for row in sync.axes)
         found = {
@@ -67,6 +70,17 @@ class GyroMatcher:
             "readout_s": round(float(sync.readout @ readout_axis), 4),
         }
         return measured, report | {"used": True, **found, "frames_filled": filled}
+
+    def motion_between(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+        """The mesh's motion by the log, (T, rows, columns, 2), between moments on the clip's clock.
+
+        A frame's time stands for the middle of its exposure. Return None unless `apply` has used a log.
+        """
+        if self._used is None:
+            return None
+        gyro, sync, clip_times, log_times = self._used
+        shift = np.interp((starts + ends) / 2, clip_times, log_times - clip_times)
+        return gyro.between(starts + shift, ends + shift, sync)
 
     def _on_log_clock(self, times: np.ndarray) -> np.ndarray:
         """When each frame starts. `frame_times` and `exposure_start` refer to the whole source, not to a trim."""

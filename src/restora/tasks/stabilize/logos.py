@@ -11,7 +11,7 @@ from restora.tasks.stabilize.method.mesh import Sampling
 from restora.tasks.stabilize.method.overlay_shapes import WHOLE
 from restora.tasks.stabilize.method.render import samplings
 from restora.tasks.stabilize.method.screen import Screen
-from restora.tasks.stabilize.method.veils import Veil, VeilSamples
+from restora.tasks.stabilize.method.veils import MIN_SAMPLES, Veil, VeilSamples
 
 MAX_LOGOS, MAX_LOGO_SHARE = 4, 0.06  # The share is of the picture's area.
 MARGIN_PX = 5  # In a proxy's pixels.
@@ -64,4 +64,6 @@ def veils_of(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[int, list[Veil]]
             for index, box in enumerate(part["veil_boxes"].tolist())
         ]
         for part in parts
+        # A last segment that is too short to measure them keeps those of the one before.
+        if part is parts[0] or part["last"] - part["first"] >= 2 * MIN_SAMPLES
     }

@@ -71,7 +71,7 @@ class GyroMeshMotion:
                 np.clip(change[1], -1, 1) * period * readout_axis,
                 np.ones(3),
             )
-            terms = _shake(self._terms(frame_times, sync, 2), trust).reshape(-1, 3)
+            terms = _shake(self._terms(frame_times[:-1], frame_times[1:], sync, 2), trust).reshape(-1, 3)
             scales = np.array([1, 1 / 500, 1 / 500**2])
             gains = (
                 np.linalg.lstsq(terms * scales * weights[:, None], seen.ravel() * weights, 1e-6)[0] * scales
@@ -99,12 +99,8 @@ class GyroMeshMotion:
         )
         if not needed.any():
             return measured, 0
-        parts = (
-            self._terms(frame_times[at : at + FIT_FRAMES + 1], sync, 1) @ sync.gains
-            for at in range(0, len(needed), FIT_FRAMES)
-        )
         turning, trust = (
-            np.concatenate([part.astype(np.float32) for part in parts]),
+            self.between(frame_times[:-1], frame_times[1:], sync),
             measured.trust[:, None, None, None],
         )
         # Motion that a gyro cannot sense, such as walking, is interpolated from the tracked frames nearby.
@@ -119,15 +115,23 @@ class GyroMeshMotion:
             motion.astype(np.float32), evidence, (measured.trust + needed).astype(np.float32)
         ), int((needed > 0.5).sum())
 
+    def between(self, starts: np.ndarray, ends: np.ndarray, sync: GyroSync) -> np.ndarray:
+        """The mesh's motion, (T, rows, columns, 2), from each of `starts` to its end."""
+        parts = (slice(at, at + FIT_FRAMES) for at in range(0, len(starts), FIT_FRAMES))
+        return np.concatenate(
+            [(self._terms(starts[x], ends[x], sync, 1) @ sync.gains).astype(np.float32) for x in parts]
+        )
+
     def _angles_at(self, times: np.ndarray) -> np.ndarray:
         return np.stack([np.interp(times, self.times, angle) for angle in self.angles.T], -1)
 
-    def _terms(self, frame_times: np.ndarray, sync: GyroSync, stride: int) -> np.ndarray:
+    def _terms(self, starts: np.ndarray, ends: np.ndarray, sync: GyroSync, stride: int) -> np.ndarray:
         """The flow of a turning camera, (T, rows, columns, 2, 3), in the three parts that `GyroSync.gains` weigh."""
         heartbeat()
         vertices = self.mesh.vertices[::stride, ::stride]
-        times = frame_times[:, None, None] + sync.offset_s + vertices / (2 * self.mesh.half) @ sync.readout
-        pitch, yaw, roll = np.moveaxis(np.diff(self._angles_at(times), axis=0) @ sync.axes.T, -1, 0)
+        delays = sync.offset_s + vertices / (2 * self.mesh.half) @ sync.readout
+        first, last = (self._angles_at(times[:, None, None] + delays) for times in (starts, ends))
+        pitch, yaw, roll = np.moveaxis((last - first) @ sync.axes.T, -1, 0)
         x, y = np.moveaxis(vertices, -1, 0)
         keystone = y * pitch - x * yaw
         return np.stack(

@@ -95,11 +95,14 @@ class OverlayFinder:
                 self.windows.append(self._edges(sums, shake, MIN_SLOPE))
 
     def finish(self) -> list[np.ndarray | None]:
-        """The map of overlays of each block of frames, or None where there are none. See `overlay_map`."""
+        """The map of overlays of each block of frames, or None where there are none. See `overlay_map`.
+
+        A last segment that is shorter than a window has no maps, so the one before it goes on.
+        """
         blocks = len(self.moves) // BLOCK + 1
         maps: list[np.ndarray | None] = [None] * blocks
         if not self.windows:
-            return maps
+            return []
         # An overlay that stood still against shake stays one for as long as its edges last, in both directions.
         fixed, held = [], self.held
         for window in self.windows:
