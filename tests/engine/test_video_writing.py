@@ -297,3 +297,18 @@ def test_the_location_goes_from_every_place_unless_it_is_asked_for(tmp_path, kin
     assert run(path, NeedsNothing, keep_location=True).result.path.read_bytes() == path.read_bytes()
     if "subtitles" in kind or kind == "a tag":
         assert trace in run(path, keep_location=True).result.path.read_bytes()
+
+
+@pytest.mark.parametrize("format", ["mp4", "mov"])
+def test_capture_tags_and_a_tracks_title_stay(tmp_path, format):
+    tags = {"title": "Día", "artist": "Ana", "copyright": "Ana"}
+    tags |= {"make": "Acme", "model": "One"} if format == "mov" else {}
+
+    def describe(file):
+        file.metadata.update(tags)
+        file.streams.audio[0].metadata["title"] = "Commentary"
+
+    path = write_recording(tmp_path / "in.mkv", 3, sounds=[AAC], prepare=describe)
+    with av.open(run(path, format=format).result.path) as container:
+        assert {key: container.metadata.get(key) for key in tags} == tags
+        assert container.streams.audio[0].metadata["name"] == "Commentary"
