@@ -61,13 +61,17 @@ class Diagnosis:
     """Sizes are in the photo's own pixels, and shares are of its detail."""
 
     has_detail: bool
-    moved: bool
+    motion_evidence: float  # Motion counts from 1 on.
     moved_share: float
     defocused_share: float
     sharp_share: float
     length_px: float  # Of the longer streaks among those that moved.
     radius_px: float  # Of the defocus in the sharper parts.
     maps: BlurMaps
+
+    @property
+    def moved(self) -> bool:
+        return self.has_detail and self.motion_evidence >= 1
 
     @property
     def shaken(self) -> bool:
@@ -98,6 +102,11 @@ class Diagnosis:
             return None
         return TOO_PLAIN if not self.has_detail else PARTLY_SHARP if self.defocused_share > 0.1 else SHARP
 
+    def is_clear_at(self, scale: float) -> bool:
+        """Whether a copy at `scale` shows the blur so well that no larger one is needed."""
+        long = self.shaken and self.length_px * scale >= CLEAR_LENGTH_PX
+        return long or (self.missed_focus and self.radius_px * scale >= CLEAR_RADIUS_PX)
+
     def mask(self) -> Tensor:
         """(1, h, w), 1 where the photo is to be repaired and 0 where it is to stay."""
         moved = self.maps.moved
@@ -111,28 +120,31 @@ class Diagnosis:
         return F.avg_pool2d(F.max_pool2d(blurred, 3, 1, 1), 3, 1, 1, count_include_pad=False)[0]
 
 
+def survey_scales(pixels: int) -> list[float]:
+    """The scales of the copies that may be surveyed, from the smallest."""
+    scales = [0.5**level for level in range(8, 0, -1) if pixels * 0.25**level >= COARSEST_PX**2] + [1.0]
+    return [scale for scale in scales if pixels * scale**2 <= MOST_PIXELS]
+
+
 @torch.inference_mode()
 def diagnose(network: Any, photo: Tensor, tick: Callable[[], None]) -> Diagnosis:
     """Survey ever larger copies of `photo`, (3, H, W), until one shows its blur clearly."""
     pixels = photo[0].numel()
-    scales = [0.5**level for level in range(8, 0, -1) if pixels * 0.25**level >= COARSEST_PX**2] + [1.0]
     coarser: Diagnosis | None = None
-    for scale in (scale for scale in scales if pixels * scale**2 <= MOST_PIXELS):
+    for scale in survey_scales(pixels):
         maps = Passes(network, reduced(photo, scale), tick=tick).survey()
-        found = _read(_confirmed(maps, coarser.maps) if coarser else maps, scale)
+        found = read_maps(confirmed(maps, coarser.maps) if coarser else maps, scale)
         if min(photo.shape[1:]) < MIN_SIDE:
-            return replace(found, has_detail=False, moved=False)
+            return replace(found, has_detail=False)
         if found.shaken and coarser and coarser.shaken and coarser.length_px * scale > 2 * LONGEST_SEEN_PX:
             return coarser
-        long = found.shaken and found.length_px * scale >= CLEAR_LENGTH_PX
-        wide = found.missed_focus and found.radius_px * scale >= CLEAR_RADIUS_PX
-        if (long or wide) and pixels * scale**2 >= TRUSTED_PX**2:
+        if found.is_clear_at(scale) and pixels * scale**2 >= TRUSTED_PX**2:
             break
         coarser = replace(found, maps=maps)
     return found
 
 
-def _confirmed(maps: BlurMaps, coarser: BlurMaps) -> BlurMaps:
+def confirmed(maps: BlurMaps, coarser: BlurMaps) -> BlurMaps:
     """Doubt each long streak that does not show at half the size too, as a true one does."""
     nearby = F.max_pool2d(coarser.moved, 3, 1, 1)
     seen = F.interpolate(nearby, maps.moved.shape[2:], mode="bilinear") > 0
@@ -140,8 +152,9 @@ def _confirmed(maps: BlurMaps, coarser: BlurMaps) -> BlurMaps:
     return maps._replace(moved=torch.where(doubted, maps.moved.clamp(max=0), maps.moved))
 
 
-def _read(maps: BlurMaps, scale: float) -> Diagnosis:
-    weight, moved, defocused = maps.weight, maps.moved > 0, maps.defocused > 0
+def read_maps(maps: BlurMaps, scale: float, counts: Tensor | float = 1.0) -> Diagnosis:
+    """If `maps` are a sample of the photo, `counts` says how many cells each of theirs stands for."""
+    weight, moved, defocused = maps.weight * counts, maps.moved > 0, maps.defocused > 0
     total = weight.sum()
     parts = maps.moved > SURE_LOGIT, maps.moved > LIKELY_LOGIT, moved, defocused, ~moved & ~defocused
     figures = [
@@ -153,10 +166,9 @@ def _read(maps: BlurMaps, scale: float) -> Diagnosis:
     detail, length, radius, sure, likely, moved_share, defocused_share, sharp_share = torch.stack(
         figures
     ).tolist()
-    has_detail = detail >= MIN_DETAIL_CELLS
     return Diagnosis(
-        has_detail=has_detail,
-        moved=has_detail and (sure >= MIN_SURE_SHARE or likely >= MIN_LIKELY_SHARE),
+        has_detail=detail >= MIN_DETAIL_CELLS,
+        motion_evidence=max(sure / MIN_SURE_SHARE, likely / MIN_LIKELY_SHARE),
         moved_share=moved_share,
         defocused_share=defocused_share,
         sharp_share=sharp_share,
