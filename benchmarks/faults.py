@@ -1,4 +1,4 @@
-"""One key's mixed jobs on two workers, while parts are killed and frozen and the disk fills.
+"""One key's mixed jobs on two workers and an express worker, while parts are killed and frozen and the disk fills.
 
 A second key measures how long its small jobs take meanwhile. Only a user who may mount a tmpfs can fill the disk.
 """
@@ -177,7 +177,7 @@ def run_with_faults(
     ):
         service.http.headers["Authorization"] = f"Bearer {FIRST_KEY}"
         plan = plan_of(jobs, kills, freezes, fills if disk else 0, rng)
-        while "restora_workers 2" not in service.http.get("/metrics").text:
+        while "restora_workers 3" not in service.http.get("/metrics").text:
             time.sleep(0.1)
         idle = probe(service, "idle", lambda done: done < idle_probes + WARM_UP)[WARM_UP:]
         started, futures = time.monotonic(), [pool.submit(one, number) for number in range(jobs)]

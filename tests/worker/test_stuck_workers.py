@@ -88,6 +88,19 @@ def test_a_cancel_ends_a_call_that_cannot_be_interrupted_even_without_a_supervis
         assert worker.poll() is None
 
 
+def test_an_express_worker_takes_a_lone_small_job_and_no_backlog(tmp_path, redis_url):
+    with Service(tmp_path, redis_url=redis_url, api_keys="bulk,app") as service:
+        service.start("api")
+        service.await_ready("/healthz")
+        service.http.headers["Authorization"] = "Bearer bulk"
+        service.post("classify", **PLAIN)
+        service.start("worker", "--tasks", "classify", "--queues", "express")
+        service.await_ready()
+        second = service.post("classify", **PLAIN).json()["id"]
+        lone = service.post("classify", WAIT | {"Authorization": "Bearer app"}, **PLAIN).json()
+        assert (lone["status"], service.job(second)["queue_position"]) == ("succeeded", 1)
+
+
 @pytest.mark.parametrize(
     ("megapixels", "format", "core_share", "stuck_after_s"),
     [

@@ -50,7 +50,7 @@ class Watchdog(threading.Thread):
         self.last_message_at = time.monotonic()
 
     def run(self) -> None:
-        if all(size == "long" for _, size in self.info.queues):
+        if {size for _, size in self.info.queues} == {"long"} and not self.info.express_tasks:
             lower_priority(self.backend.settings.long_niceness)
         checked_at, then, used_then = 0.0, time.monotonic(), _others_cpu_s()
         while self.job or not self.stopping.is_set():
@@ -106,7 +106,7 @@ class Watchdog(threading.Thread):
 
     def _report(self) -> None:
         has_room = self.room.available.is_set()
-        info = self.info if has_room else self.info.model_copy(update={"queues": []})
+        info = self.info if has_room else self.info.model_copy(update={"queues": [], "express_tasks": []})
         presence.report(self.backend.redis, info)
         if info != self.reported:
             presence.withdraw(self.backend.redis, self.reported)

@@ -4,7 +4,8 @@ import logging
 import os
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import cast, get_args
 
 from celery import signals
@@ -20,7 +21,7 @@ from restora.logs import JOB
 from restora.model_store import ModelStore
 from restora.service import presence
 from restora.service.backend import Backend
-from restora.service.queue import RUN_JOB, queue_name
+from restora.service.queue import EXPRESS, RUN_EXPRESS, RUN_JOB, queue_name
 from restora.service.record import JobRecord, Queue, Size
 from restora.service.settings import Settings
 from restora.service.turns import Turns
@@ -42,7 +43,10 @@ class Worker:
     def __init__(
         self, settings: Settings, tasks: Sequence[str], sizes: Sequence[str], pulse_fd: int | None = None
     ) -> None:
-        for kind, names, known in (("task", tasks, list(TASKS)), ("queue", sizes, get_args(Size))):
+        for kind, names, known in (
+            ("task", tasks, list(TASKS)),
+            ("queue", sizes, (*get_args(Size), EXPRESS)),
+        ):
             if unknown := [name for name in names if name not in known]:
                 raise SetupError(
                     f"There is no {kind} named {unknown[0]}. The {kind}s are: {', '.join(known)}."
@@ -55,17 +59,26 @@ class Worker:
         self.galleries, self.stopping = GalleryCache(self.backend.storage), threading.Event()
         bundled = [self.engine.model(TASKS[task], name) for task in tasks for name in TASKS[task].model_names]
         held = [model_used(each) for model in bundled for each in (model, *model.companions.values())]
-        self.queues = [(task, cast(Size, size)) for task in tasks for size in sizes]
+        self.queues = [(task, cast(Size, size)) for task in tasks for size in sizes if size != EXPRESS]
+        self.express_tasks = list(tasks) if EXPRESS in sizes else []
         self.room = DiskRoom(self.backend.storage.root, settings.min_free_bytes)
         self.turns, self.pace = Turns(self.backend.redis), Pace()
-        info = presence.WorkerInfo(id=uuid.uuid4().hex, models=held, queues=self.queues)
+        info = presence.WorkerInfo(
+            id=uuid.uuid4().hex, models=held, queues=self.queues, express_tasks=self.express_tasks
+        )
         self.watchdog = Watchdog(self.backend, info, self.room, self.stopping, pulse_fd)
 
     def serve(self) -> None:
         """Take jobs until SIGTERM or Ctrl-C; a job that is running then goes back to the queue."""
 
         def run_job(task: str, size: Size) -> None:
-            self._run(size)
+            # The job whose turn it is need not be of the task that the message names.
+            queues = [queue for queue in self.queues if queue[1] == size]
+            self._run(partial(self._claim_next, queues), queues)
+
+        def run_express(job_id: str) -> None:
+            queues: list[Queue] = [(task, "quick") for task in self.express_tasks]
+            self._run(partial(self.backend.jobs.claim_job, job_id, "quick"), queues)
 
         def ping() -> None:
             self.watchdog.note_message()
@@ -78,13 +91,15 @@ class Worker:
         signals.worker_ready.connect(start_watchdog, weak=False)
         signals.worker_shutting_down.connect(lambda **_: self.stopping.set(), weak=False)
         self.backend.celery.task(run_job, name=RUN_JOB)
+        self.backend.celery.task(run_express, name=RUN_EXPRESS)
         self.backend.celery.task(ping, name=PING)
+        queues = [*self.queues, *((task, EXPRESS) for task in self.express_tasks)]
         # The solo pool runs jobs in this process: torch's threads and CUDA do not survive a fork.
         worker = self.backend.celery.Worker(
             hostname=f"restora@{self.watchdog.info.id}",
             pool_cls="solo",
             concurrency=1,
-            queues=[self.watchdog.own_queue, *(queue_name(*queue) for queue in self.queues)],
+            queues=[self.watchdog.own_queue, *(queue_name(*queue) for queue in queues)],
             quiet=True,
             without_gossip=True,
             without_mingle=True,
@@ -97,15 +112,15 @@ class Worker:
             if self.watchdog.is_alive():
                 self.watchdog.join()
 
-    def _run(self, size: Size) -> None:
-        """Run the next job of this size, which need not be of the task that the message named."""
+    def _claim_next(self, queues: Sequence[Queue]) -> JobRecord | None:
+        claims = (self.backend.jobs.claim(*queue) for queue in self.turns.in_order(queues))
+        return next(filter(None, claims), None)
+
+    def _run(self, claim: Callable[[], JobRecord | None], queues: Sequence[Queue]) -> None:
         self.watchdog.busy = True
         try:
-            if not self.stopping.is_set() and self.room.check():
-                queues = [queue for queue in self.queues if queue[1] == size]
-                claims = (self.backend.jobs.claim(*queue) for queue in self.turns.in_order(queues))
-                if job := next(filter(None, claims), None):
-                    self._attempt(job, queues)
+            if not self.stopping.is_set() and self.room.check() and (job := claim()):
+                self._attempt(job, queues)
         except RedisError as error:
             log.warning("Redis does not answer: %s", error)
         finally:

@@ -55,7 +55,9 @@ def worker(
     tasks: Annotated[
         str | None, typer.Option(help="The tasks to take, with commas between.", show_default="all")
     ] = None,
-    queues: Annotated[str, typer.Option(help="Which jobs to take: quick, long or both.")] = "quick,long",
+    queues: Annotated[
+        str, typer.Option(help="Which jobs to take: quick, long or express, with commas between.")
+    ] = "quick,long",
     device: Annotated[
         str | None, typer.Option(help="auto, cpu, cuda or cuda:N.", show_default="auto")
     ] = None,

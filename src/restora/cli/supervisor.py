@@ -18,6 +18,8 @@ from restora.cli.broker import embedded_broker, running
 from restora.cli.children import ChildProcess, WorkerProcess, stop_all
 from restora.errors import SetupError
 from restora.service.connection import connect
+from restora.service.fairness import has_several_owners
+from restora.service.queue import EXPRESS
 from restora.service.settings import Settings
 from restora_api.guard import check_bind
 
@@ -99,6 +101,8 @@ def worker_options(settings: Settings, gpus: int) -> list[list[str]]:
     """The command-line arguments of each worker. By default, each of several GPUs gets one worker."""
     quick = settings.workers or max(gpus - settings.long_workers, 1)
     queues = ["quick" if settings.long_workers else "quick,long"] * quick + ["long"] * settings.long_workers
+    express = settings.express_workers
+    queues += [EXPRESS] * (int(has_several_owners(settings) and not gpus) if express is None else express)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     threads = ["--threads", str(settings.threads or max(cores // quick, 1))] if quick > 1 else []
     return [

@@ -1,6 +1,7 @@
 """The connections that the API and the workers share: Redis, storage and Celery."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from kombu.exceptions import OperationalError
@@ -9,11 +10,11 @@ from redis import RedisError
 from restora.errors import GoneError
 from restora.media.upload import Upload
 from restora.model_store import ModelEntry, ModelStore
-from restora.service import indexes
+from restora.service import indexes, presence
 from restora.service.connection import connect, now
 from restora.service.galleries import Galleries
 from restora.service.jobs import Jobs
-from restora.service.queue import announce, celery_app
+from restora.service.queue import EXPRESS_WORK_S, announce, announce_express, celery_app
 from restora.service.record import JobRecord, Size
 from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
@@ -78,6 +79,16 @@ class Backend:
             log.warning(
                 "A %s job is on record but was not announced; an idle worker will find it: %s", task, error
             )
+
+    def announce_new(self, job: JobRecord) -> None:
+        """Announce a job that was just stored, also to an express worker if it is due one."""
+        self.announce(job.task, job.size)
+        if job.size != "quick" or job.work_s > EXPRESS_WORK_S:
+            return
+        with suppress(OperationalError, RedisError):
+            is_alone = self.jobs.count_queued_of(job.owner) == 1
+            if is_alone and any(job.task in worker.express_tasks for worker in presence.alive(self.redis)):
+                announce_express(self.celery, job.task, job.id)
 
     def sweep(self) -> None:
         """Remove expired jobs, and free the folders that nothing needs any more."""

@@ -85,8 +85,8 @@ class Jobs:
         """Make a member of such a set due later, so that it does not hold up the others."""
         self.redis.zadd(index, {member: now(self.redis) + POSTPONE_S}, xx=True)
 
-    def claim(self, task: str, size: Size) -> JobRecord | None:
-        """Lease the next job in a queue. Return None if there is none, as after a duplicate message."""
+    def claim_job(self, job_id: str, size: Size) -> JobRecord | None:
+        """Lease one job, if it is still in a queue of this size."""
 
         def fields(job: JobRecord, time: float) -> Fields | None:
             running = {
@@ -95,12 +95,16 @@ class Jobs:
                 "attempts": job.attempts + 1,
                 "started_at": time,
             }
-            return running if job.status == "queued" else None
+            return running if (job.status, job.size) == ("queued", size) else None
 
+        return self.change(job_id, fields)
+
+    def claim(self, task: str, size: Size) -> JobRecord | None:
+        """Lease the next job in a queue. Return None if there is none, as after a duplicate message."""
         # Several jobs are tried, because other workers are claiming from the front too.
         for job_id in cast(list[str], self.redis.zrange(indexes.queued_key(task, size), 0, 31)):
             try:
-                if job := self.change(job_id, fields):
+                if job := self.claim_job(job_id, size):
                     return job
             except ValidationError:
                 log.error("The record of job %s cannot be read, so the job is passed over", job_id)

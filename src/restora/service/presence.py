@@ -17,6 +17,7 @@ class WorkerInfo(BaseModel):
     id: str
     models: list[ModelUsed]
     queues: list[Queue] = []  # Those from which it takes jobs now.
+    express_tasks: list[str] = []
 
 
 def report(redis: Redis, worker: WorkerInfo) -> None:

@@ -8,10 +8,13 @@ from celery import Celery
 from restora.service.connection import TIMEOUT_S
 from restora.service.record import Size
 
-RUN_JOB = "restora.run_job"
+RUN_JOB, RUN_EXPRESS = "restora.run_job", "restora.run_express"
+# An express worker takes no backlog, so it is free for the small job of an owner who has no other one queued.
+# Such a job stays in its quick queue too, and runs wherever it is claimed first.
+EXPRESS, EXPRESS_WORK_S = "express", 2.0
 
 
-def queue_name(task: str, size: Size) -> str:
+def queue_name(task: str, size: str) -> str:
     return f"restora.{task}.{size}"
 
 
@@ -41,6 +44,10 @@ def celery_app(redis_url: str) -> Celery:
 
 def announce(app: Celery, task: str, size: Size) -> None:
     app.send_task(RUN_JOB, (task, size), queue=queue_name(task, size))
+
+
+def announce_express(app: Celery, task: str, job_id: str) -> None:
+    app.send_task(RUN_EXPRESS, (job_id,), queue=queue_name(task, EXPRESS))
 
 
 def _broker_url(redis_url: str) -> str:

@@ -65,7 +65,8 @@ class Settings(BaseSettings, Limits):
     device: str = "auto"
     workers: PositiveInt | None = None
     long_workers: NonNegativeInt = 1
-    long_niceness: int = Field(10, ge=0, le=19)
+    express_workers: NonNegativeInt | None = None
+    long_niceness: int = Field(15, ge=0, le=19)
     threads: PositiveInt | None = None
 
     @field_validator(

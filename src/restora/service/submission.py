@@ -80,7 +80,7 @@ class Submission:
             keyed.check_repeats(job, same_fields=bool(self.original and self.original.id == job.id))
         if job.id == self.job_id:
             log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
-            self.backend.announce(job.task, job.size)
+            self.backend.announce_new(job)
         return job
 
     def _add(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
