@@ -1,0 +1,1 @@
+"""Deblurring a clip from its neighbouring frames and its tracked path."""
