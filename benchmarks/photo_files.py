@@ -200,7 +200,9 @@ def cicp_in(tags: Tags) -> tuple[Any, Any]:
     if any("ProfileDescription" in tag for tag in tags) and "PNG-cICP:ColorPrimaries" not in tags:
         return None, None
     named = {tag.partition(":")[2]: value for tag, value in tags.items() if not tag.startswith("ICC")}
-    return named.get("ColorPrimaries"), named.get("TransferCharacteristics")
+    primaries = named.get("ColorPrimaries")
+    # Unspecified primaries are shown as BT.709's.
+    return 1 if primaries == 2 else primaries, named.get("TransferCharacteristics")
 
 
 def shown(path: Path, tags: Tags) -> np.ndarray | None:
