@@ -27,7 +27,9 @@ def service(tmp_path_factory):
         # Every output that any test has caused must be as OpenAPI describes it.
         with Client(running.url, trust_env=False) as client:
             for job in client.jobs(status="succeeded"):
-                assert TASKS[job.task].output(**job.output).model_dump(exclude_unset=True) == job.output
+                is_video = str(job.result_type).startswith("video/")
+                output = TASKS[job.task].for_kind(is_video).output(**job.output)
+                assert output.model_dump(exclude_unset=True) == job.output
 
 
 @pytest.fixture

@@ -16,7 +16,37 @@ RERUN_BODY = {
 
 
 def request_body(task: Task) -> dict[str, Any]:
-    return form_body(task.files, text_fields(task.params, task.example))
+    """One form for all of the task's variants, with their inputs first."""
+    bodies = {x.input_noun: form_body(x.files, text_fields(x.params, task.example)) for x in task.variants}
+    forms = {noun: body["content"]["multipart/form-data"] for noun, body in bodies.items()}
+    fields = {noun: form["schema"]["properties"] for noun, form in forms.items()}
+    inputs = [variant.files[0].name for variant in task.variants]
+    names = dict.fromkeys([*inputs, *(name for own in fields.values() for name in own)])
+    merged = {name: _merged(task, name, fields, name.removesuffix("_url") in inputs) for name in names}
+    content = {
+        "schema": {"type": "object", "properties": merged},
+        "encoding": {name: x for form in forms.values() for name, x in form["encoding"].items()},
+    }
+    return {"required": True, "content": {"multipart/form-data": content}}
+
+
+def _merged(task: Task, name: str, fields: Mapping[str, Mapping[str, Any]], is_input: bool) -> dict[str, Any]:
+    """A field's schema for every kind of input. `fields` has each kind's own fields."""
+    schemas = {noun: own[name] for noun, own in fields.items() if name in own}
+    first: dict[str, Any] = next(iter(schemas.values()))
+    if is_input or (len(schemas) == len(fields) and all(x == first for x in schemas.values())):
+        return first
+    merged = first | {
+        "description": first["description"] if name.endswith("_url") else task.description_of(name),
+        "example": "",  # Swagger UI sends each example, and the other kind of input would refuse it.
+        "x-restora-by-input": schemas,
+    }
+    merged.pop("default", None)
+    if "enum" in first:
+        merged["enum"] = list(dict.fromkeys(value for x in schemas.values() for value in x["enum"]))
+    if "maximum" in first:
+        merged["maximum"] = max(x["maximum"] for x in schemas.values())
+    return merged
 
 
 def text_fields(model: type[BaseModel], examples: Mapping[str, Any] = {}) -> dict[str, Any]:

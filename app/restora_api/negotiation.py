@@ -1,6 +1,7 @@
 """What the `Prefer` and `Accept` headers ask for."""
 
 import re
+from collections.abc import Sequence
 from typing import get_args
 from urllib.request import parse_http_list
 
@@ -43,19 +44,23 @@ def accepted_media_types(request: Request) -> list[str]:
     return ["image/jpeg" if name == "image/jpg" else name for _, name in media]
 
 
-def check_acceptable(task: Task, accepted: list[str]) -> None:
-    """Refuse, before the body is read, if no result of the task has one of the `accepted` types."""
-    offered = FORMATS.get(task.returns, {})
-    if accepted and not {*offered, f"{task.returns}/*"} & set(accepted):
-        choices = f"one of {', '.join(offered)}. Accept that, or {task.returns}/*" if offered else "JSON"
+def check_acceptable(tasks: Sequence[Task], accepted: list[str]) -> None:
+    """Refuse if no result of any of these variants of a task has one of the `accepted` types."""
+    offered = [media_type for task in tasks for media_type in FORMATS.get(task.returns, {})]
+    anything = list(dict.fromkeys(f"{task.returns}/*" for task in tasks))
+    if accepted and not {*offered, *anything} & set(accepted):
+        choices = (
+            f"one of {', '.join(offered)}. Accept that, or {' or '.join(anything)}" if offered else "JSON"
+        )
         raise HTTPException(406, f"Accept: the result is {choices}.")
 
 
-def choose_format(task: Task, accepted: list[str], params: Params, inherited: str | None) -> str | None:
+def choose_format(accepted: list[str], task: Task, params: Params, inherited: str | None) -> str | None:
     """The value of `format` that suits both the `accepted` types and the request's fields. None leaves it to the input.
 
     A format that a rerun `inherited` is used only if it suits both.
     """
+    check_acceptable([task], accepted)
     offered, anything = FORMATS.get(task.returns, {}), f"{task.returns}/*"
     named = [offered.get(media_type) for media_type in accepted if media_type in (*offered, anything)]
     is_free = not accepted or anything in accepted

@@ -28,14 +28,14 @@ def describe_tasks(app: FastAPI) -> None:
 def _with_tasks(document: dict[str, Any]) -> dict[str, Any]:
     schemas, variants = document["components"]["schemas"], {}
     for task in TASKS.values():
-        name, output = (
-            f"{task.name.title()}Job",
-            task.output.model_json_schema(ref_template=SCHEMAS + "{model}"),
-        )
-        schemas |= output.pop("$defs", {}) | {output["title"]: output}
+        name, outputs = f"{task.name.title()}Job", []
+        for kind in dict.fromkeys(variant.output for variant in task.variants):
+            output = kind.model_json_schema(ref_template=SCHEMAS + "{model}")
+            schemas |= output.pop("$defs", {}) | {output["title"]: output}
+            outputs.append({"$ref": SCHEMAS + output["title"]})
         typed = {
             "task": {"type": "string", "enum": [task.name]},
-            "output": {"anyOf": [{"$ref": SCHEMAS + output["title"]}, NO_OUTPUT]},
+            "output": {"anyOf": [*outputs, NO_OUTPUT]},
         }
         schemas[name] = schemas["Job"] | {"title": name, "properties": schemas["Job"]["properties"] | typed}
         variants[task.name] = SCHEMAS + name
@@ -55,8 +55,10 @@ def _with_tasks(document: dict[str, Any]) -> dict[str, Any]:
 def _for_page(task: Task) -> dict[str, Any]:
     page = task.page or Page(about=f"{task.summary}.", takes=task.files[0].description.rstrip("."))
     return asdict(page) | {
-        "input": task.files[0].kind,
-        "returns": task.returns,
+        "variants": [
+            {"noun": x.input_noun, "field": x.files[0].name, "input": x.files[0].kind, "returns": x.returns}
+            for x in task.variants
+        ],
         "model_field": task.model_field,
         "gallery_field": task.gallery_field,
     }

@@ -61,15 +61,16 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
     ) -> Response:
         seconds, job_id = negotiation.wait_s(request, settings.max_wait_s), uuid.uuid4().hex
         accepted = negotiation.accepted_media_types(request) if seconds else []
-        negotiation.check_acceptable(task, accepted)
+        negotiation.check_acceptable(task.variants, accepted)
         key, owner = _idempotency_key(request), request.state.owner
         has_no_body = original and not (
             int(request.headers.get("content-length", 0)) or "transfer-encoding" in request.headers
         )
+        files = [file for variant in task.variants for file in variant.files]
         form = Form(
             NO_FORM if has_no_body else request.headers.get("content-type", ""),
             backend.storage.path(f"jobs/{job_id}/input"),
-            {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in task.files},
+            {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in files},
             digests=bool(key),
         )
         async with receive_upload(
@@ -78,7 +79,7 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
             submission = Submission(
                 backend, shares.decoding, job_id, task, owner, form.uploads, form.urls, original
             )
-            params = submission.params(form.values, partial(negotiation.choose_format, task, accepted))
+            params = submission.params(form.values, partial(negotiation.choose_format, accepted))
             if params.webhook:
                 await check_target(str(params.webhook), settings.webhook_networks)
             keyed = (
@@ -99,7 +100,7 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
         @router.post(
             f"/v1/{task.name}",
             summary=task.summary,
-            description=f"Send at most one of: {', '.join(task.one_of)}." if task.one_of else None,
+            description=_description(task),
             operation_id=task.name,
             **_route_options(request_body(task)),
         )
@@ -122,6 +123,13 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
         return await submit(request, TASKS[original.task], id, original)
 
     return router
+
+
+def _description(task: Task) -> str | None:
+    inputs = " or ".join(variant.files[0].name for variant in task.variants)
+    lines = [f"Send {inputs}."] if task.video else []
+    lines += [f"Send at most one of: {', '.join(x.one_of)}." for x in task.variants if x.one_of]
+    return " ".join(dict.fromkeys(lines)) or None
 
 
 def _route_options(body: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 An image is a path, a Pillow image, or an array (H, W) or (H, W, 1 to 4) in RGB order: uint8, uint16, or
 floats from 0 to 1. An array comes back in its shape and type. What a job would warn of is a `UserWarning`.
+
+With `output`, the input may also be a video's path. The result is then written to that file, which is replaced
+only with `overwrite=True`, and the function returns the job's `output` together with its `metrics`.
 """
 
 import os
@@ -10,7 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image as Pillow
@@ -24,6 +27,8 @@ from restora.media.image.picture import Picture
 from restora.media.upload import Upload
 from restora.saving import saving
 from restora.service.settings import load_settings
+from restora.tasks.extensions import is_video
+from restora.tasks.image_params import format_word
 from restora.tasks.params import SERVICE_FIELDS
 from restora.tasks.registry import TASKS
 from restora.tasks.task import FileField, Task
@@ -32,14 +37,22 @@ FilePath = str | os.PathLike[str]
 Image = np.ndarray | Pillow.Image | FilePath
 
 
-def deblur(image: Image, **options: Any) -> np.ndarray:
-    """Remove motion blur. Give `motion` (a dict), `kernel` or `motion_field` (arrays), `gyro`, or nothing."""
-    return _restored("deblur", [image], options)
+@overload
+def deblur(image: Image, **options: Any) -> np.ndarray: ...
+@overload
+def deblur(image: FilePath, output: FilePath, **options: Any) -> dict[str, Any]: ...
+def deblur(image: Image, output: FilePath | None = None, **options: Any) -> np.ndarray | dict[str, Any]:
+    """Remove blur. Give `gyro` or, for a photo, `motion` (a dict), `kernel` or `motion_field` (arrays), or nothing."""
+    return _to_file("deblur", image, output, options) if output else _restored("deblur", [image], options)
 
 
-def dehaze(image: Image, **options: Any) -> np.ndarray:
+@overload
+def dehaze(image: Image, **options: Any) -> np.ndarray: ...
+@overload
+def dehaze(image: FilePath, output: FilePath, **options: Any) -> dict[str, Any]: ...
+def dehaze(image: Image, output: FilePath | None = None, **options: Any) -> np.ndarray | dict[str, Any]:
     """Remove haze, by `strength` from 0 to 1."""
-    return _restored("dehaze", [image], options)
+    return _to_file("dehaze", image, output, options) if output else _restored("dehaze", [image], options)
 
 
 def fuse(images: Sequence[Image] | np.ndarray, **options: Any) -> np.ndarray:
@@ -57,22 +70,36 @@ def stabilize(
     video: FilePath, output: FilePath, *, overwrite: bool = False, **options: Any
 ) -> dict[str, float]:
     """Write a steady MP4 or MOV to `output`, and return its metrics."""
-    target = Path(output).expanduser()
-    task = TASKS["stabilize"]
-    if format := task.format_for(target.name, "output", options.get("format")):
+    metrics: dict[str, float] = _to_file("stabilize", video, output, options | {"overwrite": overwrite})[
+        "metrics"
+    ]
+    return metrics
+
+
+def _to_file(name: str, source: Image, output: FilePath, options: dict[str, Any]) -> dict[str, Any]:
+    """Write the result to `output`, and return what a job's `output` would hold, with its `metrics`."""
+    target, task = Path(output).expanduser(), _variant(name, source)
+    overwrite = options.pop("overwrite", False)
+    if format := task.format_for(target.name, "output", format_word(options.get("format"))):
         options["format"] = format
     with (
         saving(target, overwrite) as partial,
         TemporaryDirectory(prefix=".restora-", dir=target.parent) as folder,
     ):
-        outcome = _runner().run(task, *_arguments(task, [video], options), Path(folder), with_charts=False)
+        outcome = _runner().run(task, *_arguments(task, [source], options), Path(folder), with_charts=False)
         for note in outcome.warnings:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=3)
         outcome.result.path.replace(partial)
-    return outcome.metrics
+    return outcome.output | {"metrics": outcome.metrics}
+
+
+def _variant(name: str, source: Image) -> Task:
+    return TASKS[name].for_kind(isinstance(source, str | os.PathLike) and is_video(Path(source).expanduser()))
 
 
 def _restored(name: str, images: list[Image], options: dict[str, Any]) -> np.ndarray:
+    if images and _variant(name, images[0]).takes_video:
+        raise InputError("output", f'a video is written to a file. Name one, as in {name}(video, "out.mp4").')
     for unused in options.keys() & {"format", "quality", "keep_location", "reference"}:
         raise InputError(unused, "it is for files, and this function returns an array.")
     picture = _in_memory(name, images, options, stacklevel=4)[0]
@@ -117,6 +144,9 @@ def _arguments(
     given = {task.files[0].name: sources} | {
         x.name: [options[x.name]] for x in task.files if options.get(x.name) is not None
     }
+    for name, value in options.items():
+        if name not in task.field_names and value is not None:
+            raise InputError(name[:60], task.why_not_taken(name))
     files = {name: [_file(source, task.file(name)) for source in group] for name, group in given.items()}
     values = {name: value for name, value in options.items() if name not in given and value is not None}
     for name, value in values.items():

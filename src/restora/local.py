@@ -34,6 +34,7 @@ class LocalRunner:
 
     def request(self, task: Task, files: Files, values: Mapping[str, Any]) -> StepRequest:
         """Check a request as the service would. Here, a gallery is a folder of references."""
+        task = task.for_files(files)
         params = task.parse_local(values, files)
         uploads = {name: [_upload(name, file) for file in group] for name, group in files.items()}
         check_headers(task, params, uploads, self.settings)

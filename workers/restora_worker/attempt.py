@@ -143,7 +143,7 @@ class Attempt:
             self.is_processing = False
 
     def _process(self) -> JobResult:
-        task, storage = TASKS[self.job.task], self.backend.storage
+        task, storage = TASKS[self.job.task].for_files(self.job.inputs), self.backend.storage
         params = task.params.model_validate(self.job.params)
         with self._stage("fetch"):
             name = task.model_name(params)

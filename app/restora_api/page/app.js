@@ -3,9 +3,11 @@ import { fetchBlob, fetchJson, pollUntilFinished, key, Problem, displayableImage
 import { $, element, titled } from "./dom.js";
 import { control, curl, loadChoices, markInvalidField, request, showFields } from "./fields.js";
 import { clearResult, showResult } from "./result.js";
-import { isVideo, loadTasks, takesVideo, taskFor, TASKS } from "./tasks.js";
+import { isVideo, loadTasks, taskFor, TASKS, variantFor } from "./tasks.js";
 import * as videos from "./videos.js";
 import * as viewer from "./viewer.js";
+
+const EXTENSIONS = { photo: "image/*,.heic,.heif,.hif,.tif,.tiff", video: "video/*,.mkv,.mts,.m2ts,.ts" };
 
 let task;
 let files = [];
@@ -49,10 +51,10 @@ function setTask(name) {
   task = $("form").elements.task.value = name;
   $("about").textContent = TASKS[task].about;
   $("run").textContent = titled(task);
-  $("files").accept = takesVideo(task) ? "video/*,.mkv,.mts,.m2ts,.ts" : "image/*,.heic,.heif,.hif,.tif,.tiff";
-  viewer.allowDrawing(Boolean(TASKS[task].drawn_field));
+  $("files").accept = TASKS[task].variants.map((x) => EXTENSIONS[x.noun]).join();
+  viewer.allowDrawing(TASKS[task].drawn_field in variantFor(task, files).fields);
   $("sample").hidden = !TASKS[task].sample;
-  showFields(task);
+  showFields(task, files);
   refresh();
 }
 
@@ -61,7 +63,7 @@ async function setFiles(chosen) {
   const { signal } = (loading = new AbortController());
   files = chosen;
   setTask(files.length ? taskFor(files, task) : task); // This resets the options, which described the previous file.
-  const video = files.length && takesVideo(task);
+  const video = files.length && variantFor(task, files).input === "video";
   videos.showInput(video ? files[0] : null);
   await viewer.showInput(null);
   if (!files.length || video) return;
@@ -128,7 +130,7 @@ async function run() {
     const image = result.type.startsWith("image/") ? await displayableImage(result, signal) : null;
     signal.throwIfAborted();
     viewer.showResult(image);
-    if (TASKS[task].returns === "video") videos.showResult(result);
+    if (result.type.startsWith("video/")) videos.showResult(result);
     await showResult(job, result, files[0].name, signal);
   } finally {
     if (running === controller) {
@@ -147,7 +149,7 @@ async function start() {
   for (const name in TASKS) {
     const input = element("input", { type: "radio", name: "task", value: name });
     input.onchange = showingErrors(() => {
-      const filesUnsuited = files.length && (taskFor(files, name) !== name || takesVideo(name) !== files.some(isVideo));
+      const filesUnsuited = files.length && (taskFor(files, name) !== name || (variantFor(name, files).input === "video") !== files.some(isVideo));
       setTask(name);
       if (filesUnsuited) return setFiles([]);
     });

@@ -1,6 +1,6 @@
 // A task's options as form controls, and the request that they make.
 import { $, element, titled } from "./dom.js";
-import { TASKS } from "./tasks.js";
+import { TASKS, variantFor } from "./tasks.js";
 
 const API_ONLY_FIELDS = /_url$|^(webhook|metadata|overwrite)$/;
 const choices = {}; // By task and field.
@@ -27,10 +27,10 @@ function controlFor(task, name, schema) {
   return element("input", { type: "text", placeholder, spellcheck: false, autocapitalize: "off" });
 }
 
-export function showFields(task) {
+export function showFields(task, files) {
   $("options").replaceChildren();
   $("more-options").replaceChildren();
-  for (const [name, schema] of Object.entries(TASKS[task].fields).slice(1)) {
+  for (const [name, schema] of Object.entries(variantFor(task, files).fields)) {
     if (API_ONLY_FIELDS.test(name)) continue;
     const input = Object.assign(controlFor(task, name, schema), { id: `field-${name}`, name });
     const text = name === TASKS[task].drawn_field ? "Draw it on the photo, or type it as JSON." : schema.description;
@@ -49,7 +49,7 @@ export function showFields(task) {
 
 /** Pairs of a field's name and its text or file. Defaults are left out. */
 export function request(task, files) {
-  const parts = files.map((file) => [Object.keys(TASKS[task].fields)[0], file]);
+  const parts = files.map((file) => [variantFor(task, files).field, file]);
   for (const input of document.querySelectorAll(".field [name]")) {
     const { name, type, checked, defaultChecked } = input;
     if (type === "file") parts.push(...[...input.files].map((file) => [name, file]));
@@ -62,7 +62,7 @@ export function request(task, files) {
 /** Show which control an error is about, and return its message in the form's words. */
 export function markInvalidField(task, { message, field: name }) {
   if (!name || !task) return message;
-  if (name === Object.keys(TASKS[task].fields)[0] && message.startsWith(`${name}: `)) {
+  if (TASKS[task].variants.some((x) => x.field === name) && message.startsWith(`${name}: `)) {
     const cause = message.slice(`${name}: `.length);
     return cause[0].toUpperCase() + cause.slice(1);
   }
@@ -77,7 +77,7 @@ const quoted = (text) => (/^[\w@=:.\/+-]+$/.test(text) ? text : `'${text.replace
 export function curl(task, parts, needsKey) {
   const format = parts.find(([name]) => name === "format")?.[1];
   const inputExtension = /\.(png|webp|tiff?|jpe?g)$/i.exec(parts[0][1].name)?.[1].toLowerCase();
-  const { returns } = TASKS[task];
+  const { returns } = variantFor(task, [parts[0][1]]);
   const isJson = returns === "application";
   const isMov = format === "mov" || parts.some(([name, value]) => name === "codec" && value === "prores");
   const extension = returns === "video" ? (isMov ? "mov" : "mp4") : format ?? inputExtension ?? "jpg";

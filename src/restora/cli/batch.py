@@ -17,8 +17,9 @@ from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from restora.cli.fields import Fields
 from restora.cli.plan import PlannedJob
-from restora.cli.runners import Files, FinishedJob, Runner, Save
+from restora.cli.runners import FinishedJob, Runner, Save
 from restora.errors import RestoraError, SetupError, UnavailableError
 from restora.logs import printable
 from restora.saving import saving
@@ -34,9 +35,7 @@ ARTIFACT_EXTENSIONS = {b"\x89P": ".png", b"II": ".tif", b"MM": ".tif"}
 
 @dataclass(frozen=True)
 class Batch:
-    task: Task
-    files: Files  # The files named by options such as --reference.
-    values: Mapping[str, Any]
+    fields: Mapping[str, Fields]  # By the kind of input.
     overwrite: bool
     artifacts: bool
     as_json: bool
@@ -60,11 +59,10 @@ class Batch:
         with bars, ThreadPoolExecutor(concurrency) as pool:
             whole = bars.add_task(f"{len(items)} in all", total=len(items), visible=len(items) > 1)
             try:
-                for future in as_completed(
-                    [pool.submit(self._run_job, item, runner, bars) for item in items]
-                ):
+                jobs = {pool.submit(self._run_job, item, runner, bars): item for item in items}
+                for future in as_completed(jobs):
                     counts[(report := future.result())["status"]] += 1
-                    self._print(report)
+                    self._print(jobs[future].task, report)
                     bars.advance(whole)
             except BaseException:
                 runner.stop()
@@ -81,13 +79,14 @@ class Batch:
         if not self.overwrite and (done := next(filter(os.path.lexists, item.candidates), None)):
             return report | {"status": "skipped", "result": str(done)}
         bar, name = bars.add_task(printable(item.name.name), total=1), printable(item.name.name)
+        task, fields = item.task, self.fields[item.task.input_noun]
         try:
-            if item.base and self.task.returns == "video":
+            if item.base and task.returns == "video":
                 item.base.parent.mkdir(parents=True, exist_ok=True)
             with runner.run(
-                self.task,
-                {self.task.files[0].name: item.inputs, **self.files},
-                {**self.values, **({"format": item.format} if item.format else {})},
+                task,
+                {task.files[0].name: item.inputs, **fields.files},
+                {**fields.values, **({"format": item.format} if item.format else {})},
                 item.base and item.base.parent,
                 lambda stage, share: bars.update(bar, completed=share, description=f"{name}: {stage}"),
             ) as finished:
@@ -131,7 +130,7 @@ class Batch:
                     fetched.replace(partial)
         return path
 
-    def _print(self, report: Report) -> None:
+    def _print(self, task: Task, report: Report) -> None:
         name = report["input"]
         if self.as_json:
             print(json.dumps(report), flush=True)
@@ -144,7 +143,7 @@ class Batch:
         else:
             print(
                 printable(
-                    f"{name}{' -> ' + report['result'] if report['result'] else ''}{_summary(self.task, report)}"
+                    f"{name}{' -> ' + report['result'] if report['result'] else ''}{_summary(task, report)}"
                 ),
                 flush=True,
             )

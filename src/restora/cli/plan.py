@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from restora.errors import SetupError
-from restora.tasks.extensions import RAW_EXTENSIONS, files_in, visible_files
+from restora.tasks.extensions import RAW_EXTENSIONS, is_of_kind, is_video, visible_files
 from restora.tasks.task import Task
 
 IMAGE_FORMATS = {
@@ -34,6 +35,7 @@ EXTENSION_OF = {
 
 @dataclass(frozen=True)
 class PlannedJob:
+    task: Task  # The variant for this kind of input.
     name: Path  # The file, or a stack's folder or first file.
     inputs: tuple[Path, ...]
     base: Path | None  # The result's path without its extension, or None if the result is only printed.
@@ -64,8 +66,13 @@ def plan(
     format: str | None,
     others: list[Path],
     codec: str | None = None,
+    with_videos: bool = False,
 ) -> list[PlannedJob]:
-    """Plan one job for each input. `others` are the files named by options, which are protected too."""
+    """Plan one job for each input. `others` are the files named by options, which are protected too.
+
+    A task that takes photos and videos takes a folder's videos only `with_videos`.
+    """
+    kinds = [variant.files[0].kind for variant in (task.variants if with_videos else [task])]
     # Among several inputs, a missing file fails only its own job.
     if len(paths) == 1 and not paths[0].exists():
         raise SetupError(f"{paths[0]} does not exist.")
@@ -74,16 +81,20 @@ def plan(
         target and target.suffix and not target.is_dir() and not str(output).endswith(("/", os.sep))
     )
     items = [
-        replace(item, extensions=_extensions(task, item.inputs[0], format, codec))
-        for item in (_plan_stacks if task.files[0].repeated else _plan_files)(task, paths, target)
+        replace(item, extensions=_extensions(item.task, item.inputs[0], format, codec))
+        for item in (_plan_stacks if task.files[0].repeated else _plan_files)(task, paths, target, kinds)
     ]
     if not items:
-        raise SetupError(f"There is no {'video' if task.returns == 'video' else 'image'} in {paths[0]}.")
+        sought = " or ".join("video" if kind == "video" else "image" for kind in kinds)
+        advice = " --videos takes videos too." if task.video and not with_videos else ""
+        raise SetupError(f"There is no {sought} in {paths[0]}.{advice}")
     if target and is_file and (task.files[0].repeated or not any(map(Path.is_dir, paths))):
         if len(items) > 1:
             raise SetupError(
                 f"There are {len(items)} results, so -o must name a folder. End it with a slash."
             )
+        task = items[0].task
+        format = format if format in task.formats else None
         if task.returns == "image" and not task.format_for(target.name, "-o", format):
             raise SetupError(
                 f"-o: end a file's name in one of {', '.join(IMAGE_FORMATS)}, and a folder's in a slash."
@@ -103,7 +114,7 @@ def passed_over(paths: list[Path], items: list[PlannedJob]) -> list[Path]:
     return [file for folder in folders for file in visible_files(folder) if file.resolve() not in used]
 
 
-def _plan_files(task: Task, paths: list[Path], target: Path | None) -> list[PlannedJob]:
+def _plan_files(task: Task, paths: list[Path], target: Path | None, kinds: Sequence[str]) -> list[PlannedJob]:
     items, participle = [], task.participle
     for path in dict.fromkeys(paths):
         if not path.is_dir():
@@ -114,19 +125,25 @@ def _plan_files(task: Task, paths: list[Path], target: Path | None) -> list[Plan
                 if participle
                 else None
             )
-            items.append(PlannedJob(path, (path,), base))
+            items.append(_job_for(task, path, base))
             continue
         top = (
             target / path.resolve().name
             if target and len(paths) > 1
             else target or _sibling_folder(path, participle)
         )
-        for file in _inputs_in(path, task, top):
-            items.append(PlannedJob(file, (file,), top and top / file.relative_to(path).with_suffix("")))
+        for file in _inputs_in(path, kinds, top):
+            items.append(_job_for(task, file, top and top / file.relative_to(path).with_suffix("")))
     return items
 
 
-def _plan_stacks(task: Task, paths: list[Path], target: Path | None) -> list[PlannedJob]:
+def _job_for(task: Task, file: Path, base: Path | None) -> PlannedJob:
+    return PlannedJob(task.for_kind(is_video(file)) if task.video else task, file, (file,), base)
+
+
+def _plan_stacks(
+    task: Task, paths: list[Path], target: Path | None, kinds: Sequence[str]
+) -> list[PlannedJob]:
     """The files named are one stack, and so are the images in each folder."""
     items, files = [], [path for path in paths if not path.is_dir()]
     if files:
@@ -136,10 +153,10 @@ def _plan_stacks(task: Task, paths: list[Path], target: Path | None) -> list[Pla
             else files[0].parent / f"{files[0].stem}.{task.participle or task.name}"
         )
         earlier = {Path(f"{base}{extension}") for extension in IMAGE_FORMATS} if not target else set()
-        items.append(PlannedJob(files[0], tuple(file for file in files if file not in earlier), base))
+        items.append(PlannedJob(task, files[0], tuple(file for file in files if file not in earlier), base))
     for folder in filter(Path.is_dir, paths):
         stacks = defaultdict(list)
-        for file in _inputs_in(folder, task, target):
+        for file in _inputs_in(folder, kinds, target):
             stacks[file.parent].append(file)
         for stack, frames in stacks.items():
             if stack == folder:
@@ -150,7 +167,7 @@ def _plan_stacks(task: Task, paths: list[Path], target: Path | None) -> list[Pla
                 base = (
                     target or Path(f"{_with_real_name(folder)}-{task.participle or task.name}")
                 ) / stack.relative_to(folder)
-            items.append(PlannedJob(stack, _without_raw_twins(frames), base))
+            items.append(PlannedJob(task, stack, _without_raw_twins(frames), base))
     return items
 
 
@@ -160,8 +177,8 @@ def _without_raw_twins(frames: list[Path]) -> tuple[Path, ...]:
     return tuple(x for x in frames if x.suffix.lower() not in RAW_EXTENSIONS or x.stem not in developed)
 
 
-def _inputs_in(folder: Path, task: Task, results: Path | None) -> list[Path]:
-    found = files_in(folder, task.files[0].kind)
+def _inputs_in(folder: Path, kinds: Sequence[str], results: Path | None) -> list[Path]:
+    found = [file for file in visible_files(folder) if any(is_of_kind(file, kind) for kind in kinds)]
     if (
         results
         and results.resolve() != folder.resolve()
@@ -180,7 +197,7 @@ def _sibling_folder(folder: Path, participle: str | None) -> Path | None:
 
 
 def _extensions(task: Task, source: Path, format: str | None, codec: str | None) -> tuple[str, ...]:
-    suffix = source.suffix.lower()
+    suffix, format = source.suffix.lower(), format if format in task.formats else None
     if task.returns == "video":
         if format or codec:
             return (EXTENSION_OF[format or ("mov" if codec == "prores" else "mp4")],)

@@ -116,14 +116,8 @@ class ServiceRunner:
                 raise KeyboardInterrupt
             progress(stage, share)
 
-        others: dict[str, Any] = {name: paths for name, paths in files.items() if name != task.files[0].name}
-        job: Job = self.client.submit(
-            task.name,
-            files[task.files[0].name],
-            on_upload=partial(report, "uploading"),
-            **others,
-            **values,
-        )
+        fields: dict[str, Any] = {**files, **values}
+        job: Job = self.client.submit(task.name, on_upload=partial(report, "uploading"), **fields)
         try:
             job = self.client.wait(job, on_progress=lambda job: report(job.status, job.progress))
         except KeyboardInterrupt:

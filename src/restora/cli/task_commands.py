@@ -7,9 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
+from restora.cli.fields import fields_by_input
 from restora.errors import InputError, SetupError
 from restora.logs import printable
-from restora.tasks.params import SERVICE_FIELDS
+from restora.tasks.extensions import is_of_kind
+from restora.tasks.image_params import format_word
+from restora.tasks.params import SERVICE_FIELDS, keyword
 from restora.tasks.task import Task
 
 FAILED_EXIT = 1
@@ -63,23 +66,18 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
         from restora.cli.runners import InProcessRunner, ServiceRunner
 
         given = {name: value for name, value in fields.items() if value is not None}
-        files = {file.name: [given.pop(file.name)] for file in task.files if file.name in given}
-        values = {name: _json_text(name, x) if name in task.json_fields else x for name, x in given.items()}
+        with_videos = given.pop("videos", bool(task.video and task.video.in_folders))
         try:
-            params = (task.parse if url else task.parse_local)(values, [task.files[0].name, *files])
-            if "metadata" in values and not url:
-                raise InputError("metadata", "it is for jobs on a service. Pass --url too.")
-            if task.needs_one and not {*values, *files} & set(task.one_of):
-                usual, *others = task.one_of
-                advice = f"pass it, as --{usual} {task.example[usual]}, or pass --{' or --'.join(others)}."
-                raise InputError(usual, advice)
-            format, codec = getattr(params, "format", None), getattr(params, "codec", None)
-            items = plan(task, inputs, output, format, [path for (path,) in files.values()], codec)
+            format, codec = format_word(given.get("format")), keyword(given.get("codec"))
+            others = [value for value in given.values() if isinstance(value, Path)]
+            items = plan(task, inputs, output, format, others, codec, with_videos)
+            variants = [x for x in task.variants if any(item.task is x for item in items)]
+            sent = fields_by_input(variants, given, is_local=not url)
         except InputError as error:
             options = (place if place == "-o" else f"--{place.replace('_', '-')}" for place in error.places)
             raise SetupError(f"{', '.join(options)}: {error.cause}") from error
-        _tell_of(passed_over(inputs, items))
-        batch = Batch(task, files, values, overwrite, artifacts, as_json)
+        _tell_of(passed_over(inputs, items), bool(task.video) and not with_videos)
+        batch = Batch(sent, overwrite, artifacts, as_json)
         if not batch.run(
             items, ServiceRunner(url, key) if url else InProcessRunner(device, artifacts), jobs if url else 1
         ):
@@ -99,39 +97,43 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
     )(command)
 
 
-def _tell_of(unused: list[Path]) -> None:
+def _tell_of(unused: list[Path], could_take_videos: bool) -> None:
     if unused:
         more = f", and {len(unused) - MAX_NAMED:,} more" if len(unused) > MAX_NAMED else ""
-        print(printable(f"Passed over {', '.join(map(str, unused[:MAX_NAMED]))}{more}."), file=sys.stderr)
+        has_videos = could_take_videos and any(is_of_kind(path, "video") for path in unused)
+        advice = " --videos takes the videos too." if has_videos else ""
+        names = ", ".join(map(str, unused[:MAX_NAMED]))
+        print(printable(f"Passed over {names}{more}.{advice}"), file=sys.stderr)
 
 
 def _fields(task: Task) -> dict[str, Any]:
     """An option for each of the task's fields. Values stay text, and the task validates them like a form's."""
     panel, found = f"How to {task.name}", dict[str, Any]()
-    for name, field in reversed(task.params.model_fields.items()):
+    if task.video:
+        text = "Whether to take the videos in folders too. A video that is named is always taken."
+        shown: str | bool = str(task.video.in_folders).lower()
+        found["videos"] = Annotated[bool | None, _option(text, panel=panel, show_default=shown)]
+    fields = {
+        name: x for variant in task.variants for name, x in reversed(variant.params.model_fields.items())
+    }
+    for name, field in fields.items():
         if name in SERVICE_FIELDS and name != "metadata":
             continue
-        text = str(field.description).replace("[", r"\[")
+        text = _help(task, name)
         if name == task.gallery_field:
             text += " In this process, a folder of references."
         shown = False if field.default is None else str(field.default).lower()
         if field.annotation is bool:
             found[name] = Annotated[bool | None, _option(text, panel=panel, show_default=shown)]
         else:
-            kind = "JSON|FILE" if name in task.json_fields else "VALUE"
+            kind = "JSON|FILE" if any(name in x.json_fields for x in task.variants) else "VALUE"
             found[name] = Annotated[str | None, _option(text, panel=panel, takes=kind, show_default=shown)]
-    for file in task.files[1:]:
-        found[file.name] = Annotated[
-            Path | None, _option(file.description, takes="FILE", panel=panel, exists=True, dir_okay=False)
+    for name in dict.fromkeys(file.name for variant in task.variants for file in variant.files[1:]):
+        found[name] = Annotated[
+            Path | None, _option(_help(task, name), takes="FILE", panel=panel, exists=True, dir_okay=False)
         ]
     return found
 
 
-def _json_text(name: str, value: str) -> str | bytes:
-    """The option's own text, or that of the file that it names."""
-    if value.lstrip().startswith(("{", "[")):
-        return value
-    try:
-        return Path(value.removeprefix("@")).expanduser().read_bytes()
-    except OSError as error:
-        raise SetupError(f"--{name} must be JSON, or a file of it: {error.strerror}.") from error
+def _help(task: Task, name: str) -> str:
+    return task.description_of(name).replace("[", r"\[")

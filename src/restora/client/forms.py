@@ -48,7 +48,7 @@ class _ReportingReader:
 def parts_of(fields: Mapping[str, Value], stack: ExitStack) -> list[Part]:
     """Encode `fields` as parts. Files are opened on `stack`, and are not read."""
     parts: list[Part] = []
-    files = [file for task in TASKS.values() for file in task.files]
+    files = [file for task in TASKS.values() for variant in task.variants for file in variant.files]
     file_fields, url_lists = {x.name for x in files}, {f"{x.name}_url" for x in files if x.repeated}
     for name, value in fields.items():
         if value is None:

@@ -19,6 +19,7 @@ import httpx
 
 from restora.client.calls import ApiError, Call, Flow, JobFailedError, send_with_retries
 from restora.client.forms import LocalSource, Source, Value, open_part
+from restora.client.kinds import is_video, upload_name
 from restora.client.sending import OnUpload, Progress, send_form
 from restora.client.uploads import TUS, create_upload, discard_upload, fill_upload
 from restora.job import DailyUsage, Job, JobPage, Status, Usage
@@ -38,22 +39,28 @@ class Operations:
     def submit(
         self,
         task: str,
-        source: Source | Sequence[Source],
+        source: Source | Sequence[Source] | None = None,
         /,
         *,
         idempotency_key: str | None = None,
         on_upload: OnUpload | None = None,
         **fields: Value,
     ) -> Flow[Job]:
-        """Queue a job on `source`, which is a list for a stack. Retries are idempotent, and create one job."""
-        return self._post(
-            f"/v1/{task}", {task_named(task).files[0].name: source, **fields}, idempotency_key, on_upload
-        )
+        """Queue a job on `source`, which is a list for a stack. Retries are idempotent, and create one job.
+
+        The client finds out whether `source` is a photo or a video. To say which, pass `image=` or `video=` instead.
+        """
+        declared = task_named(task)
+        if source is not None:
+            if declared.video:
+                declared = declared.for_kind((yield from is_video(source, self.retries)))
+            fields = {declared.files[0].name: source, **fields}
+        return (yield from self._post(f"/v1/{task}", fields, idempotency_key, on_upload))
 
     def run(
         self,
         task: str,
-        source: Source | Sequence[Source],
+        source: Source | Sequence[Source] | None = None,
         /,
         *,
         on_progress: OnProgress | None = None,
@@ -171,7 +178,7 @@ class Operations:
         """Send a file once, for several jobs. Return the upload's path, which can stand for the file."""
         with ExitStack() as stack:
             part = open_part("file", source, stack)
-            path = yield from create_upload(part.name, part.size, self.retries)
+            path = yield from create_upload(upload_name(part), part.size, self.retries)
             try:
                 yield from fill_upload(
                     path, part.file, part.size, self.retries, Progress(on_upload).add(part.size)

@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import av
 import numpy as np
 
 from restora.engine.checkpoints import Checkpoints, checkpointed
-from restora.engine.clip import Findings, ScanSegment, Timeline
+from restora.engine.clip import Findings, Found, ScanSegment, Timeline, excerpt_starts
 from restora.engine.context import Progress, RunContext
 from restora.engine.frames import VideoFrame
 from restora.media.gyro.gpmf import embedded_gyro
 from restora.media.gyro.log import GyroLog
 from restora.media.video.conversion import WorkingFormat
 from restora.media.video.seeking import FrameReader, SeekPoint, VideoFile
+from restora.media.video.skipping import FrameSkipper
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class FileClip:
             video.upright_aspect,
         )
         self.start_s, self.trimmed = video.start_s, video.trimmed
+        self.frame_rate, self.expected_frames = float(video.rate), video.expected_frames
         self._index: FrameIndex | None = None
 
     @property
@@ -78,6 +81,17 @@ class FileClip:
         self, context: RunContext, name: str, measure: ScanSegment, progress: Progress
     ) -> list[Findings]:
         return self._scan(context.checkpointed, name, measure, progress)
+
+    def excerpts(self, count: int, length: int) -> Iterator[Iterator[FileFrame]]:
+        with closing(FrameSkipper(self.video)) as reader:
+            for start in excerpt_starts(self.expected_frames, count, length):
+                if (frames := reader.frames_from(start)) is None:
+                    return
+                numbered = enumerate(islice(frames, length), start)
+                yield (FileFrame(self.video, self.working, *pair) for pair in numbered)
+
+    def shared(self, name: str, context: RunContext, find: Callable[[RunContext], Found]) -> Found:
+        return find(context)
 
     def index(self) -> FrameIndex:
         if self._index is None:

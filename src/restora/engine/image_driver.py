@@ -1,6 +1,5 @@
 """The image driver: decode once, run the steps in memory, encode once, and measure the saved file."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from restora.compute.metrics import SSIM_WINDOW, psnr, ssim
 from restora.compute.shift import best_shift, overlap
 from restora.engine.frames import Frames
-from restora.engine.outcome import Outcome, OutputFile, metrics_of
+from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
 from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import Destination, StepRequest
 from restora.engine.step import ImageStep
@@ -48,13 +47,9 @@ def run_on_image(
     last, reports = steps[-1], [step.report for step in steps]
     reference = last.context.inputs.get("reference")  # It is read first, so that a damaged one fails at once.
     result = run_photo_steps(steps, source)
-    metrics = metrics_of(reports)
     if not isinstance(last.options, ImageParams):
-        outcome = Outcome(OutputFile(destination.folder / "result.json", "application/json"), metrics=metrics)
-        outcome.warnings += result.notes
-        outcome.add(reports, destination.with_charts)
-        outcome.result.path.write_text(json.dumps(outcome.output))
-        return outcome
+        return json_outcome(reports, destination.folder, destination.with_charts, result.notes)
+    metrics = metrics_of(reports)
     unchanged = all(report.unchanged for report in reports)
     outcome = _save(result, last.options, destination, original if unchanged else None)
     if reference:

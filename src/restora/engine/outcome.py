@@ -1,6 +1,7 @@
 """What a job leaves: its files, and what its steps reported."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,17 @@ class Outcome:
                 path = self.result.path.with_name(f"{name}.{file.media_type.partition('/')[2]}")
                 self.artifacts[name] = OutputFile(path, file.media_type)
                 file.write(path)
+
+
+def json_outcome(
+    reports: Sequence[Report], folder: Path, with_charts: bool, notes: Iterable[str] = ()
+) -> Outcome:
+    """The outcome of a task that only reports on its input. Its result is its output."""
+    outcome = Outcome(OutputFile(folder / "result.json", "application/json"), metrics=metrics_of(reports))
+    outcome.warnings += notes
+    outcome.add(reports, with_charts)
+    outcome.result.path.write_text(json.dumps(outcome.output))
+    return outcome
 
 
 def metrics_of(reports: Iterable[Report]) -> dict[str, float]:

@@ -58,7 +58,7 @@ class Engine:
         if any(issubclass(step_of(request.task), VideoStep) != is_video for request in chain):
             raise ValueError("A chain cannot mix steps for images with steps for video.")
         # A video step reports on its analysis only. The driver reports on the rendering.
-        progress = part_of(destination.progress, 0, ANALYSED if is_video else 1)
+        progress = part_of(destination.progress, 0, ANALYSED if chain[-1].task.returns == "video" else 1)
 
         def attempt() -> Outcome:
             steps = self._steps(chain, models, progress, destination.folder, destination.checkpoints)

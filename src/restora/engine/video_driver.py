@@ -8,7 +8,7 @@ from restora.compute.devices import gpu_index
 from restora.engine.checkpoints import checkpointed
 from restora.engine.context import part_of
 from restora.engine.file_clip import FileClip
-from restora.engine.outcome import Outcome, OutputFile, metrics_of
+from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
 from restora.engine.rendering import SegmentRenderer
 from restora.engine.request import Destination
 from restora.engine.step import VideoStep
@@ -17,7 +17,7 @@ from restora.media.video.copying import PictureCopy
 from restora.media.video.encoding import Encoding, joined_packets
 from restora.media.video.seeking import VideoFile
 from restora.media.video.writer import ResultWriter
-from restora.tasks.video_params import VIDEO_MEDIA_TYPES, VideoParams
+from restora.tasks.video_params import VIDEO_MEDIA_TYPES, TrimParams, VideoParams
 
 ANALYSED, RENDERED, JOINED = 0.3, 0.98, 0.99  # The job's progress after those stages.
 
@@ -27,7 +27,8 @@ def run_on_video(
 ) -> Outcome:
     """Every step analyses the source, not the result of the step before. All are then applied in one pass."""
     context, progress = steps[-1].context, destination.progress
-    params: VideoParams = steps[-1].options
+    if not isinstance(params := steps[-1].options, VideoParams):
+        return _report_on(steps, source, destination, segment_frames)
     is_prores = source.header.codec == "prores"
     format = params.result_format(is_prores)
     codec = params.codec or ("prores" if is_prores and format == "mov" else None)
@@ -66,6 +67,18 @@ def run_on_video(
     outcome.metrics = metrics_of(reports)
     outcome.add(reports, destination.with_charts)
     return outcome
+
+
+def _report_on(
+    steps: Sequence[VideoStep[Any, Any]], source: VideoFile, destination: Destination, segment_frames: int
+) -> Outcome:
+    """Run steps that return no video. Only the frames that they ask for are decoded."""
+    params: TrimParams = steps[-1].options
+    video, working = source.part(params.start_s, params.end_s), source.working_format()
+    clip = FileClip(video, working, segment_frames, destination.checkpoints, destination.progress)
+    for step in steps:
+        step.analyse(clip)
+    return json_outcome([step.report for step in steps], destination.folder, destination.with_charts)
 
 
 def _crf(params: VideoParams, clip: FileClip) -> float | None:

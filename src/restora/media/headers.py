@@ -1,15 +1,18 @@
 """The checks that need only a file's header, so that a wrong request is refused at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from restora.errors import InputError
+from restora.errors import InputError, LimitError
 from restora.formats import fitted_size
 from restora.limits import Limits
 from restora.media.gyro.log import read_frame_times, read_gyro
 from restora.media.gyro.table import check_rows
+from restora.media.image.decoders.base import UnreadableError
+from restora.media.image.decoders.signatures import format_of
 from restora.media.image.files import check_fits, image_size
 from restora.media.image.motion import flow_size, kernel_size
 from restora.media.image.stack import stack_size
@@ -17,10 +20,11 @@ from restora.media.upload import Upload
 from restora.media.video.reading import video_header
 from restora.media.video.seeking import upright_size
 from restora.tasks.cost import Extent
+from restora.tasks.extensions import HEAD_BYTES, starts_like_video
 from restora.tasks.image_params import ImageParams
 from restora.tasks.params import Params
 from restora.tasks.task import FileField, FileKind, Task
-from restora.tasks.video_params import VideoParams
+from restora.tasks.video_params import TrimParams
 
 SIZE_OF: dict[FileKind, Callable[[Path, str, Limits], tuple[int, int]]] = {
     "image": image_size,
@@ -46,7 +50,8 @@ def check_headers(
 ) -> Estimate:
     """Check the inputs, and estimate the job's work."""
     fields = [field for field in task.files if field.name in files]
-    extent = _extent(fields[0], files[fields[0].name], params, limits)
+    with _naming_wrong_kind(task, fields[0], files):
+        extent = _extent(fields[0], files[fields[0].name], params, limits)
     width, height = extent.width, extent.height
     if fields[0].kind == "video" and any(field.same_size for field in fields):
         width, height = upright_size(files[fields[0].name][0].source, fields[0].name, limits)
@@ -56,7 +61,10 @@ def check_headers(
             check = LOGS[field.kind] if path.stat().st_size <= SMALL_LOG_BYTES else check_rows
             check(path, field.name, limits)
             continue
-        other = _extent(field, files[field.name], None, limits)
+        with _naming_wrong_kind(task, field, files):
+            other = _extent(field, files[field.name], None, limits)
+        if field.same_size and field.kind == "video":
+            other = Extent(*upright_size(files[field.name][0].source, field.name, limits))
         if field.same_size and (other.width, other.height) != (width, height):
             raise InputError(
                 field.name,
@@ -74,6 +82,39 @@ def check_headers(
     return Estimate(extent.megapixels, work_s, "quick" if is_quick else "long")
 
 
+@contextmanager
+def _naming_wrong_kind(task: Task, field: FileField, files: Mapping[str, Sequence[Upload]]) -> Iterator[None]:
+    """If a file is refused because it is a video in the place of a photo, or the reverse, say so."""
+    try:
+        yield
+    except LimitError:
+        raise
+    except InputError as error:
+        wanted, found = ("video", "photo") if field.kind == "video" else ("photo", "video")
+        if not any(_noun_for(upload) == found for upload in files[field.name] if upload.decoded is None):
+            raise
+        if field != task.files[0]:
+            advice = f"Here it must be {'a video' if wanted == 'video' else 'an image'}."
+        elif (other := task.for_kind(found == "video")).input_noun == found:
+            advice = f"Send it as {other.files[0].name}."
+        else:
+            advice = f"{task.name} takes only {wanted}s."
+        raise InputError(
+            field.name, f"{'one of these' if field.repeated else 'this'} is a {found}. {advice}"
+        ) from error
+
+
+def _noun_for(upload: Upload) -> str | None:
+    with upload.source.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if starts_like_video(head):
+        return "video"
+    with suppress(ValueError, UnreadableError):
+        format_of(memoryview(head))
+        return "photo"
+    return None
+
+
 def _extent(field: FileField, uploads: Sequence[Upload], params: Params | None, limits: Limits) -> Extent:
     if field.kind == "stack":
         return Extent(*stack_size(uploads, field.name, limits))
@@ -81,7 +122,7 @@ def _extent(field: FileField, uploads: Sequence[Upload], params: Params | None, 
         return Extent(*SIZE_OF[field.kind](uploads[0].content, field.name, limits))
     header = video_header(uploads[0].source, field.name, limits)
     frames = header.frames
-    if isinstance(params, VideoParams):
+    if isinstance(params, TrimParams):
         if header.stated and params.start_s >= header.seconds > 0:
             raise InputError("start_s", f"the video lasts only {header.seconds:.2f} s.")
         frames = header.frames_between(params.start_s, params.end_s)

@@ -50,11 +50,10 @@ class Backend:
         return self.bundled + self.storage.own_models().entries_if_any()
 
     def inputs_of(self, job: JobRecord) -> dict[str, list[Upload]]:
+        task = TASKS[job.task].for_files(job.inputs)
         return {
             name: [
-                self.open_input(
-                    key, job.input_names.get(key, ""), TASKS[job.task].file(name), job.input_etags.get(key)
-                )
+                self.open_input(key, job.input_names.get(key, ""), task.file(name), job.input_etags.get(key))
                 for key in keys
             ]
             for name, keys in job.inputs.items()

@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 # A rerun must not overwrite the original's result unless asked to.
 NOT_INHERITED = ("output_url", "overwrite")
 
-# It takes the request's fields and the format that a rerun inherits, and gives the value of the field `format`.
-ChooseFormat = Callable[[Params, str | None], str | None]
+# It takes the task, its fields and the format that a rerun inherits, and gives the value of the field `format`.
+ChooseFormat = Callable[[Task, Params, str | None], str | None]
 
 
 @dataclass
@@ -48,8 +48,10 @@ class Submission:
     implied_fields: list[str] = field(default_factory=list)
 
     def params(self, values: Mapping[str, str | bytes], choose_format: ChooseFormat) -> Params:
+        """Check the request's fields, and settle which variant of the task they are for."""
         for name in self.uploads.keys() & self.urls.keys():
             raise ConflictingFieldsError([name, f"{name}_url"])
+        self.task = self._variant([*self.uploads, *self.urls])
         inherited: dict[str, Any] = {}
         kept_files: dict[str, list[str]] = {}
         if original := self.original:
@@ -64,7 +66,7 @@ class Submission:
         params = self.task.parse({**inherited, **values}, [*self.uploads, *self.urls, *kept_files])
         if "format" not in self.task.params.model_fields:
             return params
-        format = choose_format(params, inherited_format)
+        format = choose_format(self.task, params, inherited_format)
         if "format" not in values and format not in (None, inherited_format):
             self.implied_fields.append("format")
         return params.model_copy(update={"format": format})
@@ -82,6 +84,18 @@ class Submission:
             log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
             self.backend.announce_new(job)
         return job
+
+    def _variant(self, files: list[str]) -> Task:
+        if not self.original:
+            return self.task.for_files(files)
+        task = self.task.for_files(self.original.inputs)
+        for other in task.variants:
+            if other is not task and other.files[0].name in files:
+                raise InputError(
+                    other.files[0].name,
+                    f"the job's fields are those for a {task.input_noun}. Send a {other.input_noun} as a new job.",
+                )
+        return task
 
     def _add(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
         backend, task = self.backend, self.task

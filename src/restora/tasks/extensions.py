@@ -1,4 +1,4 @@
-"""Finds a task's inputs in a folder by extension. A file's format is still detected from its content."""
+"""Finds a task's inputs in a folder by extension, and tells a video from a photo without decoding it."""
 
 import re
 from contextlib import suppress
@@ -14,6 +14,10 @@ IMAGE_EXTENSIONS = {
 }
 VIDEO_EXTENSIONS = {".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi", ".mts", ".m2ts", ".3gp"}
 TS_PACKET_BYTES = 188
+HEAD_BYTES = 1024
+# Photos that are in MP4's container: HEIC, AVIF and Canon's CR3.
+STILL_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1", b"avif", b"avis", b"crx "}
+QUICKTIME_BOXES = (b"moov", b"mdat", b"wide", b"free", b"skip")  # An old MOV starts with one of these.
 
 
 def files_in(folder: Path, kind: str) -> list[Path]:
@@ -37,3 +41,30 @@ def is_of_kind(path: Path, kind: str) -> bool:
         with suppress(OSError), path.open("rb") as file:
             return file.read(3 * TS_PACKET_BYTES)[::TS_PACKET_BYTES] == b"GGG"
     return extension in (VIDEO_EXTENSIONS if kind == "video" else IMAGE_EXTENSIONS)
+
+
+def starts_like_video(head: bytes) -> bool:
+    """Whether a file whose first `HEAD_BYTES` are these is an MP4, MOV, Matroska, AVI or transport stream."""
+    if head[4:8] == b"ftyp":
+        brands = head[8 : int.from_bytes(head[:4])]
+        return STILL_BRANDS.isdisjoint(brands[at : at + 4] for at in range(0, len(brands), 4))
+    return (
+        head[4:8] in QUICKTIME_BOXES
+        or head.startswith(b"\x1a\x45\xdf\xa3")
+        or (head[:4], head[8:12]) == (b"RIFF", b"AVI ")
+        or b"GGGGG" in (head[::TS_PACKET_BYTES][:5], head[4 :: TS_PACKET_BYTES + 4][:5])
+    )
+
+
+def is_video(path: Path) -> bool:
+    """By the file's content. One that is empty or cannot be read goes by its extension."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                if head := file.read(HEAD_BYTES):
+                    return starts_like_video(head)
+    return has_video_extension(path.name)
+
+
+def has_video_extension(name: str) -> bool:
+    return Path(name.strip()).suffix.lower() in (*VIDEO_EXTENSIONS, ".ts")

@@ -11,6 +11,9 @@ from restora.tasks.task import FileField
 GYRO = FileField(
     "gyro", "gyro", "A gyroscope log: CSV with the header t,wx,wy,wz, or a logging app's own file."
 )
+FRAME_TIMES = FileField(
+    "frame_times", "times", "Each frame's start on the gyro's clock: CSV with a column t."
+)
 
 Focal = Annotated[Number, Field(ge=10, le=1e6)]
 Pixel = Annotated[Number, Field(ge=-1e6, le=1e6)]

@@ -25,3 +25,10 @@ class RestoredOutput(Output):
 
     def remark(self) -> str | None:
         return f"Unchanged. {self.unchanged.reason}" if self.unchanged else None
+
+
+class VideoOutput(RestoredOutput):
+    """The output of a task that returns a clip. The video driver fills in these fields."""
+
+    codec: str = Field(description="h264, hevc or prores.")
+    frames: int

@@ -1,7 +1,8 @@
 """What a task's declaration consists of."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Literal, get_args
 
@@ -50,13 +51,35 @@ REFERENCE = FileField(
     "The ideal result, of the input's size. It adds PSNR and SSIM, and never affects the result.",
     same_size=True,
 )
-
+VIDEO_REFERENCE = FileField(
+    "reference",
+    "video",
+    "The ideal result, with the same frames. It adds PSNR and SSIM, and never affects the result.",
+    same_size=True,
+)
 
 REFERENCE_SUMMARIES = {"psnr": "PSNR {:.1f} to {:.1f} dB", "ssim": "SSIM {:.3f} to {:.3f}"}
 
 
 @dataclass(frozen=True)
+class OnVideo:
+    """What differs when a task for photos is given a video. The fields mean what they do in `Task`."""
+
+    files: tuple[FileField, ...]
+    params: type[Params]
+    step: str
+    output: type[Output]
+    cost: Cost
+    one_of: tuple[str, ...] = ()
+    metric_summaries: Mapping[str, str] = field(default_factory=REFERENCE_SUMMARIES.copy)
+    uses_model: bool = True  # Whether the step runs on the models that the task has for photos.
+    in_folders: bool = False  # Whether the command takes a folder's videos without being asked to.
+
+
+@dataclass(frozen=True)
 class Task:
+    """A task as it applies to one kind of file. With `video`, it has a second variant, which `for_files` picks."""
+
     name: str
     summary: str
     files: tuple[FileField, ...]  # The first is required, and sets the size.
@@ -78,6 +101,59 @@ class Task:
     metric_summaries: Mapping[str, str] = field(default_factory=REFERENCE_SUMMARIES.copy)
     commands: tuple[str, ...] = ()  # Examples of its command's arguments, for the help.
     page: Page | None = None
+    video: OnVideo | None = None
+    # In the variant for videos, the task that it was made from.
+    photo_variant: "Task | None" = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def variants(self) -> tuple["Task", ...]:
+        """One task for each kind of file that this one takes."""
+        if self.photo_variant:
+            return self.photo_variant.variants
+        if not (video := self.video):
+            return (self,)
+        on_video = replace(
+            self,
+            files=video.files,
+            params=video.params,
+            step=video.step,
+            output=video.output,
+            cost=video.cost,
+            one_of=video.one_of,
+            metric_summaries=video.metric_summaries,
+            model_names=self.model_names if video.uses_model else (),
+            returns="video" if self.returns == "image" else self.returns,
+            photo_variant=self,
+        )
+        return self, on_video
+
+    @property
+    def takes_video(self) -> bool:
+        return self.files[0].kind == "video"
+
+    @property
+    def input_noun(self) -> str:
+        return "video" if self.takes_video else "photo"
+
+    @property
+    def field_names(self) -> list[str]:
+        return [*(file.name for file in self.files), *self.params.model_fields]
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """The values that `format` may have."""
+        return {"image": get_args(ImageFormat), "video": get_args(VideoFormat)}.get(self.returns, ())
+
+    def for_kind(self, is_video: bool) -> "Task":
+        """The variant for a video or for a photo. A task with only one gives that, which then refuses the file."""
+        return next((x for x in self.variants if x.takes_video == is_video), self.variants[0])
+
+    def for_files(self, files: Collection[str]) -> "Task":
+        """The variant for a request that has these file fields."""
+        sent = [variant for variant in self.variants if variant.files[0].name in files]
+        if len(sent) > 1:
+            raise ConflictingFieldsError([variant.files[0].name for variant in sent])
+        return sent[0] if sent else self.variants[0]
 
     @property
     def json_fields(self) -> list[str]:
@@ -99,7 +175,7 @@ class Task:
     def format_for(self, path: str, field: str, asked: str | None) -> str | None:
         """The image format or video container that a result's extension implies. A misleading one is refused."""
         extension = format_word(PurePosixPath(path).suffix[1:])
-        formats = {"image": get_args(ImageFormat), "video": get_args(VideoFormat)}.get(self.returns)
+        formats = self.formats
         fitting = (asked,) if asked else formats or ("json",)
         if extension in KNOWN_EXTENSIONS and extension not in fitting:
             raise InputError(
@@ -118,13 +194,18 @@ class Task:
         """Check a request's plain fields, given the names of the file fields that came with them."""
         file_names = [file.name for file in self.files]
         for name in values:
-            if name in file_names:
+            if name in (*file_names, *(variant.files[0].name for variant in self.variants)):
                 raise InputError(name, f"this must be a file, not text. With curl, write -F {name}=@FILE.")
-            if name not in self.params.model_fields:
-                known = ", ".join([*file_names, *self.params.model_fields])
-                raise InputError(name[:60], f"{self.name} has no such field. It takes {known}.")
-        if file_names[0] not in files:
-            raise InputError(file_names[0], "this file is missing. Send it as a multipart/form-data part.")
+        has_input = file_names[0] in files
+        for name in (*values, *files):
+            is_for_other = any(name in variant.field_names for variant in self.variants)
+            if name not in self.field_names and (has_input or not is_for_other):
+                raise InputError(name[:60], self.why_not_taken(name))
+        if not has_input:
+            others = "".join(f", or send {variant.files[0].name}" for variant in self.variants[1:])
+            raise InputError(
+                file_names[0], f"this file is missing. Send it as a multipart/form-data part{others}."
+            )
         try:
             params = self.params.model_validate(values)
         except ValidationError as error:
@@ -142,3 +223,20 @@ class Task:
         if len(given) > 1:
             raise ConflictingFieldsError(given)
         return params
+
+    def description_of(self, name: str) -> str:
+        """A field's description, which names the kinds of input unless it holds for all of them."""
+        texts = {
+            x.input_noun: str((x.params.model_fields.get(name) or x.file(name)).description)
+            for x in self.variants
+            if name in x.field_names
+        }
+        if len(texts) == len(self.variants) and len(set(texts.values())) == 1:
+            return texts[self.input_noun]
+        return " ".join(f"For a {noun}: {text[0].lower()}{text[1:]}" for noun, text in texts.items())
+
+    def why_not_taken(self, name: str) -> str:
+        """The cause for refusing a field that this variant lacks."""
+        if other := next((variant for variant in self.variants if name in variant.field_names), None):
+            return f"{self.name} takes this only with a {other.input_noun}, and this is a {self.input_noun}."
+        return f"{self.name} has no such field. It takes {', '.join(self.field_names)}."

@@ -1,4 +1,4 @@
-"""The fields of the tasks that return a video."""
+"""The fields of the tasks that take or return a video."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,23 @@ VideoFormat = Literal["mp4", "mov"]
 VIDEO_MEDIA_TYPES: dict[VideoFormat, str] = {"mp4": "video/mp4", "mov": "video/quicktime"}
 
 
-class VideoParams(Params):
+class TrimParams(Params):
+    """The fields of every task that takes a video."""
+
+    start_s: float = Field(0, ge=0, le=1e7, description="Seconds from the first frame at which to start.")
+    end_s: float | None = Field(
+        None, gt=0, le=1e7, description="Seconds from the first frame at which to end."
+    )
+
+    @field_validator("end_s")
+    @classmethod
+    def _ends_after_start(cls, end_s: float | None, info: ValidationInfo) -> float | None:
+        if end_s is not None and end_s <= info.data.get("start_s", 0):
+            raise ValueError("this must be later than start_s")
+        return end_s
+
+
+class VideoParams(TrimParams):
     """The fields of every task that returns a video."""
 
     codec: Annotated[VideoCodec | None, Keyword] = Field(
@@ -24,10 +40,6 @@ class VideoParams(Params):
         description="80 is CRF 18; each 5 more take 2 off the CRF. By default, the size stays near the input's.",
     )
     keep_location: KeepLocation = False
-    start_s: float = Field(0, ge=0, le=1e7, description="Seconds from the first frame at which to start.")
-    end_s: float | None = Field(
-        None, gt=0, le=1e7, description="Seconds from the first frame at which to end."
-    )
     max_side: int | None = Field(
         None, ge=16, le=100_000, description="The result's longer side at most, in pixels."
     )
@@ -41,13 +53,6 @@ class VideoParams(Params):
         if format == "mp4" and info.data.get("codec") == "prores":
             raise ValueError("MP4 cannot hold ProRes. Choose mov, or another codec")
         return format
-
-    @field_validator("end_s")
-    @classmethod
-    def _ends_after_start(cls, end_s: float | None, info: ValidationInfo) -> float | None:
-        if end_s is not None and end_s <= info.data.get("start_s", 0):
-            raise ValueError("this must be later than start_s")
-        return end_s
 
     @property
     def crf(self) -> float | None:
