@@ -23,7 +23,7 @@ def fields_by_input(tasks: Sequence[Task], given: Mapping[str, Any], is_local: b
 
     An option goes to the variants that it applies to. One that applies to none of them is refused.
     """
-    found = {}
+    found: dict[str, Fields] = {}
     for task in tasks:
         own = {
             name: value
