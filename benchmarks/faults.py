@@ -155,7 +155,7 @@ def count(service: Service, endings: list[dict[str, Any] | None], tally: Tally) 
 
 
 def run_with_faults(
-    jobs: int, kills: int, freezes: int, fills: int, seed: int, idle_probes: int = 60, **settings: object
+    jobs: int, kills: int, freezes: int, fills: int, seed: int, idle_probes: int = 60, **settings: Any
 ) -> Tally:
     rng, kinds, tally, turn = random.Random(seed), requests(), Tally(), threading.Lock()
 
