@@ -79,7 +79,9 @@ class Sources:
         measured = MeshMotion.of_clip(pairs, MESH)
         motion = fill_gaps(measured)
         moves = as_modes(MESH, motion, 1)
-        correction = PathProblem(MESH, np.arange(FRAMES, dtype=float), rng.uniform(6, 20)).solve(moves, Window(ZOOM))
+        correction = PathProblem(MESH, np.arange(FRAMES, dtype=float), rng.uniform(6, 20)).solve(
+            moves, Window(ZOOM)
+        )
         residual, true_residual = (
             residual_motion(MESH, x, correction, ZOOM) for x in (motion, np.array(truth, np.float32))
         )

@@ -10,9 +10,8 @@ def read(tmp_path):
     """Decodes a file's bytes as a job's input is decoded."""
 
     def run(content, max_side=None, **limits):
-        (path := tmp_path / "upload").unlink(
-            missing_ok=True
-        )  # An earlier picture may still map the old file.
+        # An earlier picture may still map the old file.
+        (path := tmp_path / "upload").unlink(missing_ok=True)
         path.write_bytes(content)
         picture = read_image(path, "image", Limits(**limits), max_side=max_side, with_attachments=True)
         assert image_size(path, "image", Limits()) == picture.input_size

@@ -13,7 +13,7 @@ from PIL import Image
 from restora.compute.metrics import psnr
 from restora.errors import InputError, LimitError
 from restora.limits import Limits
-from restora.media.image.containers.heif import Heif, Item, Property
+from restora.media.image.containers.heif import XMP_TYPE, Heif, Item, Property
 from restora.media.image.stack import LazyPictures, frames_of
 from restora.media.upload import Upload
 from tests import photo_files as files
@@ -73,6 +73,15 @@ def test_a_grid_of_more_than_256_tiles_is_read(read, format):
     )
     heif.items[heif.primary] = Item(b"grid", [memoryview(layout)], [size], {b"dimg": tiles})
     assert psnr(read(heif.serialize()).pixels, np.tile(tile, (17, 17, 1))) > 30
+
+
+def test_an_emptied_tag_item_does_not_stand_for_the_rest_of_the_file(read, write):
+    pillow_heif.from_pillow(Image.fromarray(PHOTO[:64, :64])).save(buffer := io.BytesIO(), quality=80)
+    heif = Heif.parse(memoryview(buffer.getvalue()))
+    heif.items = {99: Item(b"mime", references={b"cdsc": [heif.primary]}, content_type=XMP_TYPE)} | heif.items
+    picture = read(heif.serialize())
+    assert picture.metadata.xmp is None
+    assert write(picture, "png")[1] == []
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "BMP"])

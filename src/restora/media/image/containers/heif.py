@@ -188,7 +188,9 @@ def _locate(items: dict[int, Item], iloc: _Cursor, file: memoryview, idat: memor
         for _ in range(iloc.take(2)):
             iloc.take(index_size if iloc.version else 0)
             start, length = base + iloc.take(offset_size), iloc.take(length_size)
-            item.extents.append(source[start : start + length if length else None])
+            # By the standard, a length of 0 means all that is left. Tag editors write it for an emptied tag item.
+            is_open = not length and item.kind not in (b"Exif", b"mime")
+            item.extents.append(source[start : None if is_open else start + length])
             extents, total = extents + 1, total + len(item.extents[-1])
             # Tiles may share their data, but a small file must not stand for a huge one.
             if extents > MAX_PARTS or total > 16 * len(file) + 64_000_000:
