@@ -71,4 +71,5 @@ def test_every_plane_is_filled_alike(colour, alpha, turns):
     assert max(rim_errors(luma / 4).std() for luma in filled.lumas) < 5
     for luma, *others in filled.planes:
         for plane in others:
-            assert np.abs(plane - np.float32(luma[:, :: luma.shape[1] // plane.shape[1]])).mean() < 4
+            errors = np.abs(plane - np.float32(luma[:, :: luma.shape[1] // plane.shape[1]])) / 4
+            assert max(errors.mean(), *errors[[0, -1]].mean(1), *errors[:, [0, -1]].mean(0)) < 4

@@ -24,7 +24,8 @@ TRIED_JITTER_LEFT = 0.9  # It must then leave no more than this.
 MIN_FROZEN_SHARE = (
     0.6  # In an animation, this share of the pixels keeps its exact value while the rest moves.
 )
-MOVING_PX = 0.3
+MOVING_PX = 1.0  # In slower frames, compression can freeze a real scene's pixels too.
+TREMBLING_PX = 0.3
 
 
 class FrozenShare:
@@ -80,4 +81,4 @@ def _is_animation(moves: np.ndarray, frozen: np.ndarray) -> bool:
     if not moving.any() or np.median(frozen[moving]) < MIN_FROZEN_SHARE:
         return False
     jerk = np.linalg.norm(np.diff(moves[:, :2], 2, axis=0), axis=1)
-    return not (moving.mean() > 0.7 and np.median(jerk) > 0.5 * np.median(speed))
+    return not ((speed > TREMBLING_PX).mean() > 0.7 and np.median(jerk) > 0.5 * np.median(speed))
