@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Self
 
 # Every code that a problem document or a failed job may have.
 ERROR_CODES = (
@@ -52,6 +53,12 @@ class FieldError(RestoraError):
         self.places, self.cause = (places,) if isinstance(places, str) else tuple(places), cause
         self.field = re.split(r"[.\[]", self.places[0])[0]
         super().__init__(f"{', '.join(self.places)}: {cause}")
+
+    def at(self, places: Sequence[str]) -> Self:
+        """The same error, about other places."""
+        moved = type(self).__new__(type(self))
+        FieldError.__init__(moved, places, self.cause)
+        return moved
 
 
 class InputError(FieldError):

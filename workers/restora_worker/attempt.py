@@ -35,8 +35,13 @@ class Interrupted(Exception):
     """The worker is stopping, or the job was cancelled, or its lease has gone to another."""
 
 
-def model_used(model: Model) -> ModelUsed:
-    return ModelUsed(name=model.entry.name, version=model.entry.version, device=str(model.device))
+def model_used(*models: Model) -> ModelUsed:
+    """The names of a chain's models are joined with a plus, and so are their versions."""
+    return ModelUsed(
+        name="+".join(model.entry.name for model in models),
+        version="+".join(model.entry.version for model in models),
+        device=str(models[0].device),
+    )
 
 
 class Attempt:
@@ -164,6 +169,8 @@ class Attempt:
         with self._stage("restore"):
             destination = Destination(storage.path(self.folder), checkpoints, self._on_progress)
             outcome = self.engine.run([request], destination, [model])
+        if outcome.models:
+            self.job = self.job.model_copy(update={"model": model_used(*outcome.models)})
         with self._stage("store"):
             return self._store(outcome, params.output_url, params.overwrite)
 

@@ -57,7 +57,8 @@ class Worker:
         runtime = Runtime(pick_device(settings.device), ModelStore(settings.model_dir))
         self.engine = Engine(runtime, settings, settings.segment_frames, lambda: self.backend.storage)
         self.galleries, self.stopping = GalleryCache(self.backend.storage), threading.Event()
-        bundled = [self.engine.model(TASKS[task], name) for task in tasks for name in TASKS[task].model_names]
+        owners = {owner.name: owner for task in tasks for owner in TASKS[task].model_owners}
+        bundled = [self.engine.model(task, name) for task in owners.values() for name in task.model_names]
         held = [model_used(each) for model in bundled for each in (model, *model.companions.values())]
         self.queues = [(task, cast(Size, size)) for task in tasks for size in sizes if size != EXPRESS]
         self.express_tasks = list(tasks) if EXPRESS in sizes else []

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from restora.errors import InputError, SetupError
+from restora.tasks.chain import STEP_NAMES
 from restora.tasks.image_params import format_word
 from restora.tasks.task import Task
 
@@ -52,7 +53,7 @@ def _check(task: Task, fields: Fields, is_local: bool) -> None:
 
 def _json_text(name: str, value: str) -> str | bytes:
     """The option's own text, or that of the file that it names."""
-    if value.lstrip().startswith(("{", "[")):
+    if value.lstrip().startswith(("{", "[")) or (name == "steps" and STEP_NAMES.fullmatch(value)):
         return value
     try:
         return Path(value.removeprefix("@")).expanduser().read_bytes()

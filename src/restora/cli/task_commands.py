@@ -74,7 +74,7 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
             variants = [x for x in task.variants if any(item.task is x for item in items)]
             sent = fields_by_input(variants, given, is_local=not url)
         except InputError as error:
-            options = (place if place == "-o" else f"--{place.replace('_', '-')}" for place in error.places)
+            options = map(_as_option, error.places)
             raise SetupError(f"{', '.join(options)}: {error.cause}") from error
         _tell_of(passed_over(inputs, items), bool(task.video) and not with_videos)
         batch = Batch(sent, overwrite, artifacts, as_json)
@@ -95,6 +95,12 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
     cli.command(
         task.name, help=f"{task.summary}.", epilog=epilog, rich_help_panel="Tasks", no_args_is_help=True
     )(command)
+
+
+def _as_option(place: str) -> str:
+    """A place within a field's JSON keeps its spelling."""
+    name, dot, within = place.partition(".")
+    return place if place == "-o" else f"--{name.replace('_', '-')}{dot}{within}"
 
 
 def _tell_of(unused: list[Path], could_take_videos: bool) -> None:

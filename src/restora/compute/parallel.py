@@ -103,6 +103,17 @@ def torch_unsplit() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+@contextmanager
+def keeping_thread_counts() -> Iterator[None]:
+    """Restore both libraries' thread counts, which threads that change them side by side may leave wrong."""
+    opencv_threads, torch_threads = cv2.getNumThreads(), torch.get_num_threads()
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(opencv_threads)
+        torch.set_num_threads(torch_threads)
+
+
 def _use_threads(count: int) -> None:
     # torch initializes a thread at its first call, which would otherwise undo the next line.
     torch.get_num_threads()

@@ -1,8 +1,8 @@
 """The video driver's first pass: scanning a file in segments, each of which is a checkpoint."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,6 +14,7 @@ from restora.engine.checkpoints import Checkpoints, checkpointed
 from restora.engine.clip import Findings, Found, ScanSegment, Timeline, excerpt_starts
 from restora.engine.context import Progress, RunContext
 from restora.engine.frames import VideoFrame
+from restora.engine.shared_passes import SharedPasses
 from restora.media.gyro.gpmf import embedded_gyro
 from restora.media.gyro.log import GyroLog
 from restora.media.video.conversion import WorkingFormat
@@ -72,6 +73,7 @@ class FileClip:
         self.start_s, self.trimmed = video.start_s, video.trimmed
         self.frame_rate, self.expected_frames = float(video.rate), video.expected_frames
         self._index: FrameIndex | None = None
+        self._passes: SharedPasses | None = None
 
     @property
     def first_frame(self) -> int:
@@ -91,11 +93,22 @@ class FileClip:
                 yield (FileFrame(self.video, self.working, *pair) for pair in numbered)
 
     def shared(self, name: str, context: RunContext, find: Callable[[RunContext], Found]) -> Found:
-        return find(context)
+        # The checkpoints must have the same names whichever step comes first.
+        return self._once(name, partial(find, replace(context, position=0)))
+
+    def side_by_side(self, analyses: Sequence[Callable[[], Found]]) -> list[Found]:
+        """Run analyses of this clip so that their passes share one decoding."""
+        with closing(FrameReader(self.video)) as reader:
+            self._passes = SharedPasses(reader)
+            try:
+                return self._passes.run(analyses)
+            finally:
+                self._passes = None
 
     def index(self) -> FrameIndex:
         if self._index is None:
-            self._scan(partial(checkpointed, self.checkpoints), "index", _count, self.progress)
+            checkpoint = partial(checkpointed, self.checkpoints)
+            self._once("index", partial(self._scan, checkpoint, "index", _count, self.progress))
         assert self._index
         return self._index
 
@@ -105,6 +118,9 @@ class FileClip:
 
     def embedded_gyro(self) -> GyroLog | None:
         return embedded_gyro(self.video.source, self.video.field, self.video.limits)
+
+    def _once(self, name: str, find: Callable[[], Found]) -> Found:
+        return self._passes.once(name, find) if self._passes else find()
 
     def _scan(
         self,
@@ -118,7 +134,9 @@ class FileClip:
         with closing(FrameReader(self.video)) as reader:
             while len(parts) < len(starts):
                 before = parts[-1] if parts else None
-                segment = partial(self._segment, reader, starts[-1], measure, before, progress)
+                segment = partial(
+                    self._segment, self._passes or reader, starts[-1], measure, before, progress
+                )
                 parts.append(checkpoint(f"{name}-{starts[-1].number}", segment))
                 starts += [SeekPoint(*point) for point in parts[-1]["following"].tolist()]
         if self._index is None:  # The first scan fixes the segments that are rendered.
@@ -128,7 +146,7 @@ class FileClip:
 
     def _segment(
         self,
-        reader: FrameReader,
+        reader: FrameReader | SharedPasses,
         start: SeekPoint,
         measure: ScanSegment,
         before: Findings | None,
@@ -140,7 +158,7 @@ class FileClip:
         following: list[SeekPoint] = []  # The next segment's first frame, unless this segment is the last.
 
         def frames() -> Iterator[FileFrame]:
-            for number, frame in enumerate(reader.read(start, self.segment_frames + 1), start.number):
+            for number, frame in enumerate(decoded, start.number):
                 if len(times) == self.segment_frames:
                     following.append(SeekPoint.of(number, frame))
                 else:
@@ -150,7 +168,8 @@ class FileClip:
                 progress(min((start.number + len(times)) / max(self.video.expected_frames, 1), 1))
                 yield FileFrame(self.video, self.working, number, frame)
 
-        found = measure(frames(), before)
+        with closing(reader.read(start, self.segment_frames + 1)) as decoded:
+            found = measure(frames(), before)
         return {**found, "times": times, "ends": ends[-1:], "damaged": damaged, "following": following}
 
 

@@ -10,7 +10,7 @@ from restora.engine.frames import Frames
 from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
 from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import Destination, StepRequest
-from restora.engine.step import ImageStep
+from restora.engine.step import Step, chosen_steps, gathered_reports
 from restora.limits import Limits
 from restora.media.image.colour.tone import for_display, is_display_like
 from restora.media.image.files import read_image, resized
@@ -35,7 +35,7 @@ def read_source(
 
 
 def run_on_image(
-    steps: Sequence[ImageStep[Any, Any]],
+    steps: Sequence[Step[Any]],
     source: Frames[Picture],
     destination: Destination,
     original: Path | None = None,
@@ -44,9 +44,10 @@ def run_on_image(
 
     `original` is the file that `source` was read from. It is the result if no step changes anything.
     """
-    last, reports = steps[-1], [step.report for step in steps]
+    last = steps[-1]
     reference = last.context.inputs.get("reference")  # It is read first, so that a damaged one fails at once.
-    result = run_photo_steps(steps, source)
+    result = run_photo_steps(chosen_steps(steps, source), source)
+    reports = gathered_reports(steps)
     if not isinstance(last.options, ImageParams):
         return json_outcome(reports, destination.folder, destination.with_charts, result.notes)
     metrics = metrics_of(reports)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from restora.compute.models import Model
 from restora.engine.step import Report
 from restora.media.image.files import write_image
 from restora.media.image.picture import Picture
@@ -24,12 +25,14 @@ class Outcome:
     metrics: dict[str, float] = field(default_factory=dict)
     output: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    models: list[Model] = field(default_factory=list)  # For a chain, which may choose its steps as it runs.
 
     def add(self, reports: Iterable[Report], with_charts: bool) -> None:
         """Take in the steps' reports. Their charts are saved beside the result."""
         for report in reports:
             self.output |= report.output
             self.warnings += report.warnings
+            self.models += report.models
             for name, draw in report.charts.items() if with_charts else ():
                 self.artifacts[name] = OutputFile(self.result.path.with_name(f"{name}.png"), "image/png")
                 write_image(Picture(draw()), self.artifacts[name].path, "png")

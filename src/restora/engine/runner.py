@@ -2,6 +2,8 @@
 
 import pkgutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,12 @@ from restora.engine.image_driver import read_source, run_on_image
 from restora.engine.outcome import Outcome
 from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import DecodedInputs, Destination, StepRequest
-from restora.engine.step import Report, Step, VideoStep
+from restora.engine.step import Report, Step, chosen_steps, gathered_reports
 from restora.engine.video_driver import ANALYSED, run_on_video
 from restora.limits import SEGMENT_FRAMES, Limits
 from restora.media.image.picture import Picture
 from restora.model_store import OwnModels, find_own_model
+from restora.tasks.params import Params
 from restora.tasks.task import Task
 
 
@@ -40,7 +43,7 @@ class Engine:
 
     def model(self, task: Task, name: str) -> Model:
         if name in task.model_names or not (self.storage and task.model_field):
-            return self.runtime.bundled_model(name, step_of(task).warm_up, task.companion_models)
+            return self.runtime.bundled_model(name, step_of(task.variants[0]).warm_up, task.companion_models)
         storage = self.storage()
         entry = find_own_model(storage, task.name, name, task.model_field, task.model_names)
         return self.runtime.own_model(entry, storage.store_with)
@@ -54,8 +57,8 @@ class Engine:
     ) -> Outcome:
         """Run a chain from its files to a file. A caller that has looked up each step's model passes `models`."""
         models = models or [self.model_for(request) for request in chain]
-        first, is_video = chain[0], issubclass(step_of(chain[0].task), VideoStep)
-        if any(issubclass(step_of(request.task), VideoStep) != is_video for request in chain):
+        first, is_video = chain[0], chain[0].task.takes_video
+        if any(request.task.takes_video != is_video for request in chain):
             raise ValueError("A chain cannot mix steps for images with steps for video.")
         # A video step reports on its analysis only. The driver reports on the rendering.
         progress = part_of(destination.progress, 0, ANALYSED if chain[-1].task.returns == "video" else 1)
@@ -80,7 +83,7 @@ class Engine:
         def attempt() -> tuple[Picture, list[Report]]:
             steps = self._steps(chain, models, ignore_progress)
             source = read_source(chain[0], chain[-1].params, self.limits, with_attachments=False)
-            return run_photo_steps(steps, source), [step.report for step in steps]
+            return run_photo_steps(chosen_steps(steps, source), source), gathered_reports(steps)
 
         return self.runtime.run(attempt)
 
@@ -105,5 +108,21 @@ class Engine:
                 checkpoints=checkpoints,
                 position=position,
             )
+            context = replace(context, make_step=partial(self._step_within, request, context))
             steps.append(step_of(request.task)(request.params, context))
         return steps
+
+    def _step_within(
+        self,
+        outer: StepRequest,
+        context: RunContext,
+        task: Task,
+        params: Params,
+        position: int,
+        progress: Progress,
+    ) -> Step[Any]:
+        request = StepRequest(task, params, {x: y for x, y in outer.uploads.items() if x in task.field_names})
+        model, inputs = self.model_for(request), DecodedInputs(request, self.limits)
+        return step_of(task)(
+            params, replace(context, model=model, inputs=inputs, progress=progress, position=position)
+        )

@@ -1,7 +1,7 @@
 """A step is all that a task gives the engine: it analyses its source to make a plan, and then applies the plan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -38,6 +38,7 @@ class Report:
     # Set this if the result may be shifted against its reference, as it is when a blur was estimated. The
     # result and the input are then each measured at their own best shift.
     may_be_shifted: bool = False
+    models: list[Model] = field(default_factory=list)  # Those that a `ChainStep`'s steps ran on.
 
     @property
     def unchanged(self) -> bool:
@@ -67,6 +68,29 @@ class Step(Generic[Options]):
         """Run a model that has just been loaded, so that the first job is as fast as the others."""
 
 
+class ChainStep(Step[Options], ABC):
+    """A step that stands for others. The driver runs those in its place, and encodes as its own options say."""
+
+    @abstractmethod
+    def choose(self, source: Frames[Picture] | Clip) -> Sequence[Step[Any]]: ...
+
+    @abstractmethod
+    def gather(self) -> None:
+        """Fill in the report, once the chosen steps have run."""
+
+
+def chosen_steps(steps: Sequence[Step[Any]], source: Frames[Picture] | Clip) -> list[Any]:
+    """The steps that work on the pixels."""
+    return [x for step in steps for x in (step.choose(source) if isinstance(step, ChainStep) else [step])]
+
+
+def gathered_reports(steps: Sequence[Step[Any]]) -> list[Report]:
+    for step in steps:
+        if isinstance(step, ChainStep):
+            step.gather()
+    return [step.report for step in steps]
+
+
 class ImageStep(Step[Options], ABC, Generic[Options, Plan]):
     @abstractmethod
     def analyse(self, source: Frames[Picture]) -> Plan: ...
@@ -90,8 +114,12 @@ class Neighbours(NamedTuple):
 
 
 class VideoStep(Step[Options], ABC, Generic[Options, Plan]):
+    # Set this in a step that moves pixels. Its meter then compares with the reference, in place of the driver.
+    registers_reference = False
+
     @abstractmethod
-    def analyse(self, source: Clip) -> Plan: ...
+    def analyse(self, source: Clip) -> Plan:
+        """In a chain, the steps analyse the same source side by side, each on a thread of its own."""
 
     def neighbours(self, plan: Plan) -> Neighbours:
         """How many frames on either side of a frame `apply` needs. It finds them in `frames.nearby`.

@@ -1,17 +1,21 @@
 """The video driver: the steps analyse the clip, it is rendered in segments, and those are joined with the audio."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from restora.compute.devices import gpu_index
+from restora.compute.devices import computing_on, gpu_index
+from restora.compute.parallel import keeping_thread_counts
+from restora.compute.runtime import Runtime
 from restora.engine.checkpoints import checkpointed
 from restora.engine.context import part_of
 from restora.engine.file_clip import FileClip
 from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
 from restora.engine.rendering import SegmentRenderer
 from restora.engine.request import Destination
-from restora.engine.step import VideoStep
+from restora.engine.step import Step, VideoStep, chosen_steps, gathered_reports
+from restora.engine.video_reference import ReferenceComparison
 from restora.media.video.bitrate import matching_crf
 from restora.media.video.copying import PictureCopy
 from restora.media.video.encoding import Encoding, joined_packets
@@ -23,7 +27,7 @@ ANALYSED, RENDERED, JOINED = 0.3, 0.98, 0.99  # The job's progress after those s
 
 
 def run_on_video(
-    steps: Sequence[VideoStep[Any, Any]], source: VideoFile, destination: Destination, segment_frames: int
+    steps: Sequence[Step[Any]], source: VideoFile, destination: Destination, segment_frames: int
 ) -> Outcome:
     """Every step analyses the source, not the result of the step before. All are then applied in one pass."""
     context, progress = steps[-1].context, destination.progress
@@ -37,11 +41,15 @@ def run_on_video(
     reference = _matching_part(context.inputs["reference"], video) if "reference" in context.inputs else None
 
     clip = FileClip(video, working, segment_frames, destination.checkpoints, part_of(progress, 0, ANALYSED))
-    planned = [(step, step.analyse(clip)) for step in steps]
-    reports, index = [step.report for step in steps], clip.index()
+    chosen: list[VideoStep[Any, Any]] = chosen_steps(steps, clip)
+    planned, index = list(zip(chosen, _plans(chosen, clip, context.runtime), strict=True)), clip.index()
+    comparison = None
+    if reference and not any(step.registers_reference for step in chosen):
+        position = 1 + max(step.context.position for step in (*steps, *chosen))
+        planned.append((comparison := ReferenceComparison(replace(context, position=position)), None))
     writer = ResultWriter(video, index.end_s, format, codec == "prores", params.keep_location)
     copy = PictureCopy(video, writer)
-    is_as_asked = all(report.unchanged for report in reports) and working.size == video.size
+    is_as_asked = all(step.report.unchanged for step in chosen) and working.size == video.size
     encoding = None
     if not (is_as_asked and copy.is_possible(codec, len(index.times))):
         encoding = Encoding(video, working, _crf(params, clip), gpu_index=gpu_index(context.runtime.device))
@@ -64,21 +72,33 @@ def run_on_video(
             f"{len(damaged)} frames were damaged in the input, the first at {damaged[0]:.2f} s."
         )
     outcome.output = {"codec": encoding.codec if encoding else video.header.codec, "frames": len(index.times)}
-    outcome.metrics = metrics_of(reports)
+    reports = gathered_reports(steps)
+    outcome.metrics = metrics_of([*reports, comparison.report] if comparison else reports)
     outcome.add(reports, destination.with_charts)
     return outcome
 
 
+def _plans(steps: Sequence[VideoStep[Any, Any]], clip: FileClip, runtime: Runtime) -> list[Any]:
+    if len(steps) < 2:
+        return [step.analyse(clip) for step in steps]
+
+    def plan_of(step: VideoStep[Any, Any]) -> Any:
+        with computing_on(runtime.device):  # Some of its settings hold only for one thread.
+            return step.analyse(clip)
+
+    with keeping_thread_counts():
+        return clip.side_by_side([partial(plan_of, step) for step in steps])
+
+
 def _report_on(
-    steps: Sequence[VideoStep[Any, Any]], source: VideoFile, destination: Destination, segment_frames: int
+    steps: Sequence[Step[Any]], source: VideoFile, destination: Destination, segment_frames: int
 ) -> Outcome:
     """Run steps that return no video. Only the frames that they ask for are decoded."""
     params: TrimParams = steps[-1].options
     video, working = source.part(params.start_s, params.end_s), source.working_format()
     clip = FileClip(video, working, segment_frames, destination.checkpoints, destination.progress)
-    for step in steps:
-        step.analyse(clip)
-    return json_outcome([step.report for step in steps], destination.folder, destination.with_charts)
+    _plans(chosen_steps(steps, clip), clip, steps[-1].context.runtime)
+    return json_outcome(gathered_reports(steps), destination.folder, destination.with_charts)
 
 
 def _crf(params: VideoParams, clip: FileClip) -> float | None:

@@ -71,14 +71,13 @@ def check_headers(
                 f"it is {other.width} wide and {other.height} high, but the upright input is {width} wide and "
                 f"{height} high. Send one of the same size.",
             )
-    params.check(width, height, limits)
+    task.check(params, files, (width, height), limits)
     if isinstance(params, ImageParams) and params.format:
         check_fits(params.format, *fitted_size(width, height, params.max_side))
     # A video is read in place, and only as far as it is needed. Any other file is read whole.
     whole = [upload for field in fields if field.kind != "video" for upload in files[field.name]]
     input_bytes = sum(upload.path.stat().st_size for upload in whole if upload.decoded is None)
-    work_s = task.cost.work_s(params, files, extent, input_bytes)
-    is_quick = extent.stated and work_s <= task.cost.quick_s
+    work_s, is_quick = task.estimate(params, files, extent, input_bytes)
     return Estimate(extent.megapixels, work_s, "quick" if is_quick else "long")
 
 

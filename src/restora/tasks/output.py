@@ -30,5 +30,5 @@ class RestoredOutput(Output):
 class VideoOutput(RestoredOutput):
     """The output of a task that returns a clip. The video driver fills in these fields."""
 
-    codec: str = Field(description="h264, hevc or prores.")
+    codec: str = Field(description="h264, hevc or prores, or the input's own if its picture was copied.")
     frames: int

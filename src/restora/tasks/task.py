@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from restora.errors import ConflictingFieldsError, InputError
 from restora.formats import ImageFormat
-from restora.tasks.cost import Cost
+from restora.limits import Limits
+from restora.tasks.cost import Cost, Extent
 from restora.tasks.image_params import format_word
 from restora.tasks.output import Output
 from restora.tasks.page import Page
@@ -92,6 +93,7 @@ class Task:
     model_field: str | None = None  # The field in which a caller may name a model, bundled or their own.
     gallery_field: str | None = None  # The field in which a caller may name a gallery.
     companion_models: tuple[str, ...] = ()  # Further networks, which are loaded with each bundled model.
+    borrows: tuple["Task", ...] = ()  # Other tasks whose models its step runs.
     needs_one: bool = False  # Whether one of `one_of` must be sent.
     output: type[Output] = Output
     # It names a result beside its input, as in a.dehazed.jpg. Without one, the result is only printed.
@@ -143,6 +145,11 @@ class Task:
     def formats(self) -> tuple[str, ...]:
         """The values that `format` may have."""
         return {"image": get_args(ImageFormat), "video": get_args(VideoFormat)}.get(self.returns, ())
+
+    @property
+    def model_owners(self) -> list["Task"]:
+        """The tasks whose models a worker for this one holds."""
+        return [self.variants[0], *self.borrows]
 
     def for_kind(self, is_video: bool) -> "Task":
         """The variant for a video or for a photo. A task with only one gives that, which then refuses the file."""
@@ -223,6 +230,17 @@ class Task:
         if len(given) > 1:
             raise ConflictingFieldsError(given)
         return params
+
+    def check(self, params: Params, files: Collection[str], size: tuple[int, int], limits: Limits) -> None:
+        """Refuse a request that does not suit an input of this width and height."""
+        params.check(*size, limits)
+
+    def estimate(
+        self, params: Params, files: Collection[str], extent: Extent, input_bytes: int
+    ) -> tuple[float, bool]:
+        """A job's work in seconds, and whether that is little enough for the quick queue."""
+        work_s = self.cost.work_s(params, files, extent, input_bytes)
+        return work_s, extent.stated and work_s <= self.cost.quick_s
 
     def description_of(self, name: str) -> str:
         """A field's description, which names the kinds of input unless it holds for all of them."""

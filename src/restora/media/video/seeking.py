@@ -185,7 +185,7 @@ class FrameReader:
         self.video, self.frames, self.next_number = video, video.frames(), 0
         self.last: av.VideoFrame | None = None
 
-    def read(self, start: SeekPoint, count: int) -> Iterator[av.VideoFrame]:
+    def read(self, start: SeekPoint, count: int) -> Generator[av.VideoFrame]:
         """Yield up to `count` frames from `start`, which may be the last frame of the previous read."""
         if self.last and start.number == self.next_number - 1:
             count -= 1

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from restora.tasks.cost import Cost, Extent
-from restora.tasks.gyro import GYRO, GyroParams
-from restora.tasks.output import Output, RestoredOutput
+from restora.tasks.gyro import FRAME_TIMES, GYRO, GyroParams
+from restora.tasks.output import Output, VideoOutput
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
 from restora.tasks.params import Keyword
 from restora.tasks.task import REFERENCE_SUMMARIES, FileField, Task
-from restora.tasks.video_params import VideoCodec, VideoParams
+from restora.tasks.video_params import VideoParams
 
 
 class PathParams(GyroParams):
@@ -47,9 +47,7 @@ class StabilizeGyroReport(Output):
     frames_filled: int | None = None
 
 
-class StabilizeOutput(RestoredOutput):
-    codec: VideoCodec
-    frames: int
+class StabilizeOutput(VideoOutput):
     shots: list[ShotReport]
     untracked_frames: int
     fixed: list[Literal["bars", "fisheye", "overlays", "mask"]] = Field(
@@ -70,7 +68,7 @@ STABILIZE = Task(
     files=(
         FileField("video", "video", "The shaky clip."),
         GYRO,
-        FileField("frame_times", "times", "Each frame's start on the gyro's clock: CSV with a column t."),
+        FRAME_TIMES,
         FileField(
             "reference",
             "video",

@@ -39,6 +39,8 @@ class WarpPlan:
 
 
 class Stabilize(VideoStep["StabilizeParams", WarpPlan]):
+    registers_reference = True
+
     def analyse(self, source: Clip) -> WarpPlan:
         context, report = self.context, self.report
         gyro = GyroMatcher(self.options, context.inputs, source)

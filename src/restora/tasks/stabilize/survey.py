@@ -36,6 +36,12 @@ class Survey:
 
 
 def survey_clip(clip: Clip, context: RunContext, progress: Progress) -> Survey:
+    """The steps of a chain share one survey."""
+    name = "masked survey" if "mask" in context.inputs else "survey"
+    return clip.shared(name, context, lambda shared: _survey(clip, shared, progress))
+
+
+def _survey(clip: Clip, context: RunContext, progress: Progress) -> Survey:
     width, height = clip.working_size
     screen = Screen((width, height) if clip.turns % 2 else (height, width), clip.turns, clip.upright_aspect)
     if "mask" in context.inputs:
