@@ -71,7 +71,7 @@ def _applied(
         return [frame for _, results in parts for frame in results]
 
     batches = _batches(frames, first, size, step.neighbours(plan))
-    with closing(parallel_map(results_of, batches, runtime.on_gpu)) as results:
+    with closing(parallel_map(results_of, batches, runtime.on_gpu or step.frames_in_parallel)) as results:
         for batch in results:
             yield from batch
 

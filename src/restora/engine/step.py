@@ -116,6 +116,8 @@ class Neighbours(NamedTuple):
 class VideoStep(Step[Options], ABC, Generic[Options, Plan]):
     # Set this in a step that moves pixels. Its meter then compares with the reference, in place of the driver.
     registers_reference = False
+    # Set this if `apply` splits badly across a CPU's cores. Several batches then run side by side.
+    frames_in_parallel = False
 
     @abstractmethod
     def analyse(self, source: Clip) -> Plan:
