@@ -1,8 +1,7 @@
 """Translucent white logos, which can be taken off a frame and laid on again.
 
 Such a veil scales each pixel's distance from white by its transmission. In the logarithm of that distance, it is
-therefore added to the scene, and the median gradient of many frames is the veil's own. The idea of the median
-gradient is from Dekel et al., "On the effectiveness of visible watermarks", 2017.
+therefore added to the scene, and the median gradient of many frames is the veil's own.
 """
 
 from collections.abc import Sequence
