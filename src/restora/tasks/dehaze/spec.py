@@ -5,13 +5,23 @@ from pydantic import Field
 from restora.tasks.cost import Cost
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
-from restora.tasks.output import RestoredOutput
+from restora.tasks.output import RestoredOutput, VideoOutput
 from restora.tasks.page import Headline, Page, Sample
-from restora.tasks.task import REFERENCE, FileField, Task
+from restora.tasks.params import Params
+from restora.tasks.task import REFERENCE, VIDEO_REFERENCE, FileField, OnVideo, Task
+from restora.tasks.video_params import VideoParams
 
 
-class DehazeParams(ImageParams):
+class DehazeOptions(Params):
     strength: float = Field(1.0, ge=0, le=1, description="From 0, untouched, to 1, fully dehazed.")
+
+
+class DehazeParams(DehazeOptions, ImageParams):
+    pass
+
+
+class DehazeVideoParams(DehazeOptions, VideoParams):
+    pass
 
 
 class DehazeOutput(RestoredOutput):
@@ -19,15 +29,26 @@ class DehazeOutput(RestoredOutput):
     strength: float = Field(description="The strength that was applied, which is lower for faint haze.")
 
 
+class DehazeVideoOutput(DehazeOutput, VideoOutput):
+    """For a clip, `strength` is the greatest that any frame got."""
+
+
 DEHAZE = Task(
     name="dehaze",
-    summary="Remove haze, fog or smog from a photo",
+    summary="Remove haze, fog or smog from a photo or a video",
     files=(FileField("image", "image", "The hazy photo."), MASK, REFERENCE),
     params=DehazeParams,
     step="restora.tasks.dehaze.step:Dehaze",
     model_names=("dehaze",),
     output=DehazeOutput,
     cost=Cost(megapixel_s=0.04, frame_s=0.05, quick_s=10),
+    video=OnVideo(
+        files=(FileField("video", "video", "The hazy clip."), MASK, VIDEO_REFERENCE),
+        params=DehazeVideoParams,
+        step="restora.tasks.dehaze.video_step:DehazeVideo",
+        output=DehazeVideoOutput,
+        cost=Cost(megapixel_s=0.015, frame_s=0.012, quick_s=3),
+    ),
     participle="dehazed",
     commands=("photo.jpg", "photos/ -o clear/ --strength 0.8", "photos/ --url http://127.0.0.1:8000 --json"),
     page=Page(

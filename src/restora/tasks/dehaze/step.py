@@ -7,7 +7,7 @@ import numpy as np
 
 from restora.compute.models import Model
 from restora.engine.frames import Frames, with_pixels
-from restora.engine.step import ImageStep
+from restora.engine.step import ImageStep, Report
 from restora.media.image.picture import Picture
 from restora.tasks.dehaze.method.chart import draw_transmission, draw_weights
 from restora.tasks.dehaze.method.frame import HazePlan, dehaze, plan_for
@@ -20,12 +20,7 @@ class Dehaze(ImageStep["DehazeParams", HazePlan]):
     def analyse(self, source: Frames[Picture]) -> HazePlan:
         pixels = source[0].pixels
         plan = plan_for(self.model.network, pixels, self.model.device)
-        strength = round(self.options.strength * plan.haze_level, 3)
-        self.report.output = {"haze_found": plan.haze_level > 0, "strength": strength, "unchanged": None}
-        if not plan.haze_level:
-            self.report.leave_unchanged("clear", "No haze was found.")
-        elif not self.options.strength:
-            self.report.leave_unchanged("no_strength", "The strength is 0.")
+        report_level(self.report, plan.haze_level, self.options.strength)
         self.report.charts = {
             "weights": partial(draw_weights, pixels, plan),
             "transmission": partial(draw_transmission, pixels, plan),
@@ -43,3 +38,15 @@ class Dehaze(ImageStep["DehazeParams", HazePlan]):
         pixels = np.random.default_rng(0).integers(120, 200, (32, 32, 3), np.uint8)
         for _ in range(3):  # The first runs of a TorchScript module are slow.
             dehaze(pixels, plan_for(model.network, pixels, model.device))
+
+
+def report_level(report: Report, haze_level: float, strength: float) -> None:
+    report.output = {
+        "haze_found": haze_level > 0,
+        "strength": round(strength * haze_level, 3),
+        "unchanged": None,
+    }
+    if not haze_level:
+        report.leave_unchanged("clear", "No haze was found.")
+    elif not strength:
+        report.leave_unchanged("no_strength", "The strength is 0.")

@@ -17,12 +17,11 @@ from restora.compute.sizes import sizes_for
 from restora.compute.tiling import strips
 from restora.tasks.dehaze.method.fusion import fuse_candidates, mean_colour, soft_clip
 
-# The thresholds below were set by hand and not calibrated on held-out data. A photo that dehazing would change
-# by less than the first RMS is left alone. Above the second, it is fully dehazed.
-CLEAR_RMS, HAZY_RMS = (
-    0.02,
-    0.04,
-)  # RMS change: below the first a photo is left alone, above the second fully dehazed.
+# Dehazing starts, at half strength, where haze is more likely than not. From the second score it is full.
+ADVISED_SCORE, SURE_SCORE = 0.5, 0.8
+# A model of interface version 1 has no judgement of its own. It scores 0.5 if it changes the photo by this RMS.
+ADVISED_RMS = 0.025
+# The thresholds below were set by hand.
 # An area with less RMS texture than the first is flat, like sky. Above the second, it has real detail.
 FLAT_RMS, TEXTURED_RMS = 1 / 255, 2.5 / 255
 MAX_NOISE = 5 / 255  # The most by which noise, JPEG blocks or banding differ from a flat area's colour.
@@ -33,10 +32,21 @@ MAX_GREY_TINT = 0.06  # The most by which a grey area's channels differ.
 class HazePlan:
     """What to do to a photo, whatever its size."""
 
-    maps: Tensor  # (1, 13, 64, 64)
+    maps: Tensor  # (1, 13, side, side)
     mean: Tensor  # (1, 3, 1, 1)
-    flat: Tensor  # (1, 4, 64, 64): a smoothed copy of the photo, and how flat each area is.
-    haze_level: float  # 0 for a photo without haze, rising to 1.
+    flat: Tensor  # (1, 4, side, side): a smoothed copy of the photo, and how flat each area is.
+    haze_score: float  # The probability that the photo needs dehazing.
+
+    @property
+    def haze_level(self) -> float:
+        return level_for(self.haze_score)
+
+
+def level_for(haze_score: float) -> float:
+    """The share of the full correction that is applied: 0 for a photo without haze, rising to 1."""
+    if haze_score < ADVISED_SCORE:
+        return 0.0
+    return min(0.5 + 0.5 * (haze_score - ADVISED_SCORE) / (SURE_SCORE - ADVISED_SCORE), 1.0)
 
 
 @torch.inference_mode()
@@ -44,20 +54,38 @@ def plan_for(network: Any, pixels: np.ndarray, device: torch.device) -> HazePlan
     """`pixels` is (H, W, 1 or 3), uint8 or uint16."""
     side = network.interface.input_side
     thumbnail = to_planes(resize(pixels, side, side), device)[None]
-    # The mirrored photo has the same haze, so averaging both predictions reduces the error.
-    straight, mirrored = network(torch.cat([thumbnail, thumbnail.flip(3)]))[-1].split(1)
-    maps, mean, small = (straight + mirrored.flip(3)) / 2, mean_colour(thumbnail), F.avg_pool2d(thumbnail, 4)
-    change = (fuse_candidates(small, maps, mean) - small).square().mean().sqrt()
+    maps, score = _predict(network, thumbnail)
     # A photo of one flat colour has no scene to restore.
-    change = change.masked_fill(thumbnail.std((2, 3)).max() < FLAT_RMS, 0)
-    flat = _flat_areas(thumbnail)
+    score = score.masked_fill(thumbnail.std((2, 3)).max() < FLAT_RMS, 0)
+    flat = F.interpolate(_flat_areas(thumbnail), maps.shape[2:], mode="bilinear")
     # In a grey sky, a faint tint belongs to the haze, and must not be amplified into a colour cast.
     tint = flat[:, :3].amax(1, keepdim=True) - flat[:, :3].amin(1, keepdim=True)
     maps[:, -1:].lerp_(torch.ones_like(tint), 0.8 * flat[:, 3:] * ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1))
-    haze_level = (float(change) - CLEAR_RMS) / (HAZY_RMS - CLEAR_RMS)
-    if not np.isfinite(haze_level):
+    haze_score = float(score.where(maps.sum().isfinite(), torch.nan))
+    if not np.isfinite(haze_score):
         raise FloatingPointError("The network gave no finite result.")
-    return HazePlan(maps, mean, flat, min(max(haze_level, 0), 1))
+    return HazePlan(maps, mean_colour(thumbnail), flat, haze_score)
+
+
+def plan_with(maps: Tensor, mean: Tensor, pixels: np.ndarray) -> HazePlan:
+    """A plan that dehazes `pixels` fully by maps from elsewhere, such as a clip's keyframes."""
+    side = 4 * maps.shape[2]
+    thumbnail = to_planes(cv2.resize(pixels, (side, side)), maps.device)[None]
+    return HazePlan(maps, mean, _flat_areas(thumbnail), 1.0)
+
+
+def _predict(network: Any, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the maps and the haze score."""
+    # The mirrored photo has the same haze, so averaging both predictions reduces the error.
+    output = network(torch.cat([thumbnail, thumbnail.flip(3)]))
+    passes, logits = output if network.interface.version > 1 else (output, None)
+    straight, mirrored = passes[-1].split(1)
+    maps = (straight + mirrored.flip(3)) / 2
+    if logits is not None:
+        return maps, logits.mean().sigmoid()
+    small = F.adaptive_avg_pool2d(thumbnail, maps.shape[2])
+    change = (fuse_candidates(small, maps, mean_colour(thumbnail)) - small).square().mean().sqrt()
+    return maps, (change / (2 * ADVISED_RMS)).clamp(max=1)
 
 
 @torch.inference_mode()

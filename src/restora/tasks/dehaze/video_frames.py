@@ -1,0 +1,105 @@
+"""Between a video frame's planes and the small, upright RGB picture that is dehazed in its place.
+
+The change to that picture is carried to the full frame as a local gain and offset, as in He and Sun's "Fast
+Guided Filter" (2015). That costs a fraction of dehazing every pixel, and needs no conversion at full size.
+"""
+
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from restora.engine.frames import VideoFrame
+from restora.media.image.colour.curves import PQ, hlg_to_light, pq_to_light
+from restora.media.video.colour import VideoColour
+from restora.tasks.dehaze.method.frame import HazePlan, plan_for, resize
+
+REDUCED_PIXELS = 130_000  # 1080p is reduced four times.
+# Luma's shares of red and blue, by the matrix's code in ITU-T H.273.
+BT709, BT601, BT2020 = (0.2126, 0.0722), (0.299, 0.114), (0.2627, 0.0593)
+LUMA_SHARES = {1: BT709, 4: (0.3, 0.11), 5: BT601, 6: BT601, 7: (0.212, 0.087), 9: BT2020, 10: BT2020}
+NOISE = 0.7 / 255  # Detail that is fainter than this in the reduced picture is not amplified. Set by hand.
+MAX_GAIN = 6.0
+
+
+class ReducedFrame:
+    def __init__(self, frame: VideoFrame) -> None:
+        self.frame, colour = frame, frame.colour
+        height, width = frame.planes[0].shape
+        factor = max(round((height * width / REDUCED_PIXELS) ** 0.5), 1)
+        size = max(height // factor, 1), max(width // factor, 1)
+        self.planes = [_reduced(plane, *size) for plane in frame.planes[:3]]
+        self.to_rgb = _rgb_matrix(colour, is_hd=min(height, width) > 576)
+        rgb = cv2.transform(cv2.merge(self.planes), 65535 * self.to_rgb)
+        self.stored = _to_uint16(rgb)
+        shown = _pq_tables()[0][self.stored] if colour.transfer == PQ else self.stored
+        self.pixels = np.ascontiguousarray(np.rot90(shown, frame.turns))  # (h, w, 3) uint16, upright.
+
+    def changed_to(self, pixels: np.ndarray, masks: list[np.ndarray] | None = None) -> list[np.ndarray]:
+        """The frame's planes, changed as `self.pixels` were. `masks` has each plane's share of the change."""
+        before, after = (np.rot90(x, -self.frame.turns) for x in (self.pixels, pixels))
+        if self.frame.colour.transfer == PQ:
+            before, after = _pq_tables()[1][before], _pq_tables()[1][after]
+        # Only the difference is converted back, so that values outside RGB's range are kept.
+        difference = np.subtract(after, before, dtype=np.float32, order="C")
+        changes = cv2.split(cv2.transform(difference, np.linalg.inv(65535 * self.to_rgb[:, :3])))
+        slope = self._slope(changes[0])
+        planes, top = list(self.frame.planes), 2**self.frame.colour.bits - 1
+        for index, (small, change) in enumerate(zip(self.planes, changes, strict=True)):
+            plane, size = planes[index], planes[index].shape[::-1]
+            # Without a mask, the sum with the plane itself is part of the product.
+            gain = cv2.resize(slope if masks else slope + 1, size)
+            result = cv2.multiply(gain, plane, gain, dtype=cv2.CV_32F)
+            result += cv2.resize(change - slope * small, size)
+            if masks:
+                result = result * masks[index] + plane
+            rounded = cv2.add(result, (0,), dtype=cv2.CV_8U if top == 255 else cv2.CV_16U)
+            planes[index] = rounded if top == 255 else np.minimum(rounded, top, out=rounded)
+        return planes
+
+    def _slope(self, change: np.ndarray) -> np.ndarray:
+        """How fast the change in luma grows with the luma, around each pixel."""
+        colour = self.frame.colour
+        luma = self.planes[0] - np.float32(self.planes[0].mean())  # Centring keeps float32 accurate.
+        mean, mean_change, square, product = (
+            cv2.blur(x, (3, 3)) for x in (luma, change, luma**2, luma * change)
+        )
+        noise = NOISE * (colour.white - colour.black)
+        return ((product - mean * mean_change) / (square - mean**2 + noise**2)).clip(-0.5, MAX_GAIN - 1)
+
+
+def plan_for_frame(network: Any, frame: VideoFrame, device: torch.device) -> HazePlan:
+    """The plan, with its haze score, for one frame as it is shown."""
+    return plan_for(network, ReducedFrame(frame).pixels, device)
+
+
+def _reduced(plane: np.ndarray, height: int, width: int) -> np.ndarray:
+    # Halving is OpenCV's fastest reduction, and rounds too little to matter before a further one.
+    if plane.shape[0] >= 4 * height and plane.shape[1] >= 4 * width:
+        plane = cv2.resize(plane, (plane.shape[1] // 2, plane.shape[0] // 2), interpolation=cv2.INTER_AREA)
+    return resize(plane.astype(np.float32)[..., None], height, width)[..., 0]
+
+
+def _to_uint16(values: np.ndarray) -> np.ndarray:
+    return (values.clip(0, 65535) + 0.5).astype(np.uint16)
+
+
+@cache
+def _rgb_matrix(colour: VideoColour, is_hd: bool) -> np.ndarray:
+    """(3, 4): from stored Y, Cb, Cr and 1 to RGB in [0, 1]. An unstated matrix is guessed as players do."""
+    red, blue = LUMA_SHARES.get(colour.matrix, BT709 if is_hd else BT601)
+    luma = np.array([red, 1 - red - blue, blue])
+    to_stored = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    chroma_span = colour.white if colour.full_range else 224 << colour.bits - 8
+    matrix = np.linalg.inv(to_stored * [[colour.white - colour.black], [chroma_span], [chroma_span]])
+    return np.column_stack([matrix, -matrix @ [colour.black, *[1 << colour.bits - 1] * 2]])
+
+
+@cache
+def _pq_tables() -> tuple[np.ndarray, np.ndarray]:
+    """From 16-bit PQ to HLG, and back. HLG looks like an ordinary picture to the network, but PQ looks hazy."""
+    levels = np.linspace(0, 1, 65536)
+    pq, hlg = pq_to_light(levels), hlg_to_light(levels)
+    return _to_uint16(65535 * np.interp(pq, hlg, levels)), _to_uint16(65535 * np.interp(hlg, pq, levels))

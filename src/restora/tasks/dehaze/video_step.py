@@ -1,0 +1,86 @@
+"""The dehaze step for a clip: the network plans keyframes, and every frame takes its look from the nearest two."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from restora.compute.models import Model
+from restora.compute.pixels import upload
+from restora.engine.clip import Clip
+from restora.engine.frames import Frames, VideoFrame
+from restora.engine.step import VideoStep
+from restora.errors import InputError
+from restora.tasks.dehaze.method.frame import dehaze, plan_with
+from restora.tasks.dehaze.method.keyframes import between, steady_levels
+from restora.tasks.dehaze.step import Dehaze, report_level
+from restora.tasks.dehaze.video_frames import ReducedFrame
+from restora.tasks.dehaze.video_survey import KeyframeStore, frame_proxy, survey_segment
+
+if TYPE_CHECKING:
+    from restora.tasks.dehaze.spec import DehazeVideoParams  # noqa: F401
+
+
+@dataclass(frozen=True)
+class ClipPlan:
+    store: KeyframeStore
+    segment_starts: list[int]
+    numbers: np.ndarray  # The keyframes'.
+    levels: np.ndarray  # Each keyframe's share of the full correction.
+    mask: np.ndarray | None  # From 0 to 1, for the stored luma.
+
+
+class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
+    def analyse(self, source: Clip) -> ClipPlan:
+        mask, store = self._mask(source), KeyframeStore(self.context)
+        survey = partial(survey_segment, self.model, store)
+        parts = source.scan(self.context, "haze", survey, self.context.progress)
+        numbers, scores, starts_shot = (
+            np.concatenate([part[name] for part in parts]) for name in ("numbers", "scores", "starts_shot")
+        )
+        levels = steady_levels(scores, starts_shot)
+        report_level(self.report, float(levels.max()), self.options.strength)
+        if mask is not None and not mask.any() and not self.report.unchanged:
+            self.report.leave_unchanged("empty_mask", "The mask has no white.")
+        return ClipPlan(store, [int(part["start"]) for part in parts], numbers, levels, mask)
+
+    def apply(self, frames: Frames[VideoFrame], plan: ClipPlan) -> Frames[VideoFrame]:
+        return Frames([self._dehazed(frame, plan) for frame in frames])
+
+    @classmethod
+    def warm_up(cls, model: Model) -> None:
+        Dehaze.warm_up(model)
+
+    def _dehazed(self, frame: VideoFrame, plan: ClipPlan) -> VideoFrame:
+        shapes = zip(frame.planes, frame.even_shapes, strict=True)
+        frame = replace(frame, planes=[plane[:height, :width] for plane, (height, width) in shapes])
+        if not (amount := self.options.strength * float(np.interp(frame.number, plan.numbers, plan.levels))):
+            return frame
+        keyframes = plan.store.load(plan.segment_starts[bisect_right(plan.segment_starts, frame.number) - 1])
+        at = bisect_right(keyframes, frame.number, key=lambda keyframe: keyframe.number)
+        first, second = keyframes[at - 1], keyframes[min(at, len(keyframes) - 1)]
+        maps, mean = (
+            upload(x, self.model.device) for x in between(first, second, frame.number, frame_proxy(frame))
+        )
+        reduced, masks = ReducedFrame(frame), None
+        pixels = dehaze(reduced.pixels, plan_with(maps[None], mean.view(1, 3, 1, 1), reduced.pixels), amount)
+        if plan.mask is not None:
+            height, width = frame.planes[0].shape
+            luma = plan.mask[:height, :width]
+            chroma = cv2.resize(luma, frame.planes[1].shape[::-1], interpolation=cv2.INTER_AREA)
+            masks = [luma, chroma, chroma]
+        return replace(frame, planes=reduced.changed_to(pixels, masks))
+
+    def _mask(self, clip: Clip) -> np.ndarray | None:
+        if (mask := self.context.inputs.get("mask")) is None:
+            return None
+        if (size := mask.pixels.shape[1::-1]) != clip.source_size:
+            raise InputError("mask", "it is {}x{}, but the video is {}x{}.".format(*size, *clip.source_size))
+        levels = mask.pixels.mean(2, np.float32) / mask.white
+        if mask.alpha is not None:
+            levels *= mask.alpha[..., 0] / np.float32(mask.white)
+        levels = cv2.resize(levels, clip.working_size, interpolation=cv2.INTER_AREA)
+        return np.ascontiguousarray(np.rot90(levels, -clip.turns))
