@@ -1,6 +1,7 @@
 """The tasks. Routes, OpenAPI, the commands, the client, the page and the worker all derive from `TASKS`."""
 
 from restora.errors import InputError
+from restora.tasks.analyze.spec import ANALYZE
 from restora.tasks.classify.spec import CLASSIFY
 from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.dehaze.spec import DEHAZE
@@ -29,4 +30,4 @@ def companion_models() -> list[str]:
     return [name for task in TASKS.values() for name in task.companion_models]
 
 
-register(DEBLUR, DEHAZE, FUSE, STABILIZE, CLASSIFY)
+register(DEBLUR, DEHAZE, FUSE, STABILIZE, CLASSIFY, ANALYZE)

@@ -1,0 +1,1 @@
+"""Quick measures of blur and shake, and the scores that they give."""

@@ -1,0 +1,104 @@
+"""The diagnosis that deblur would make of a photo, at a cost that does not grow with the photo's size.
+
+A small copy shows long blur. Short blur shows only up close, so the small copy picks a few windows that differ
+from each other, and each of those stands for the parts of the photo that look like it.
+"""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from restora.compute.parallel import parallel_map
+from restora.compute.pixels import to_planes
+from restora.heartbeat import heartbeat
+from restora.tasks.deblur.method.blind.diagnosis import (
+    MIN_SIDE,
+    Diagnosis,
+    confirmed,
+    diagnose,
+    read_maps,
+    survey_scales,
+)
+from restora.tasks.deblur.method.blind.maps import BlurMaps
+from restora.tasks.deblur.method.blind.passes import Passes, reduced, window_starts
+
+# These bound the time. Either way, the network sees about half a megapixel.
+MAX_WHOLE_PIXELS = 440_000  # A photo up to this size gets deblur's own diagnosis.
+OVERVIEW_PIXELS = 150_000
+WINDOWS, WINDOW = 8, 192
+SPREAD = 2.0  # Parts at opposite edges count as being as unlike as parts whose logits differ by this much.
+
+
+@torch.inference_mode()
+def diagnose_quickly(network: Any, pixels: np.ndarray) -> Diagnosis:
+    """`pixels` is (H, W, 1 or 3), uint8 or uint16. The result's maps may cover only a sample of the photo."""
+    height, width, _ = pixels.shape
+    if height * width <= MAX_WHOLE_PIXELS:
+        return diagnose(network, to_planes(pixels), heartbeat)
+    scale = (OVERVIEW_PIXELS / (height * width)) ** 0.5
+    small = diagnose(network, _small_copy(pixels, scale), heartbeat)
+    overview = replace(small, length_px=small.length_px / scale, radius_px=small.radius_px / scale)
+    if overview.is_clear_at(scale) or min(height, width) < MIN_SIDE:
+        return overview
+    closer = [other for other in survey_scales(height * width) if other > scale]
+    return _from_windows(network, pixels, overview, next(filter(overview.is_clear_at, closer), closer[-1]))
+
+
+def representatives(features: Tensor, weights: Tensor, count: int) -> tuple[list[int], Tensor]:
+    """Choose up to `count` of the rows of `features`, (N, F), so that every row is near one: greedy k-medoids.
+
+    Also return, for each that is chosen, the weight of all the rows nearest to it, as a multiple of its own.
+    """
+    costs = (features[:, None] - features).square().sum(2) * weights
+    chosen: list[int] = []
+    left = costs.amax(0)
+    for _ in range(min(count, len(costs))):
+        totals = torch.minimum(costs, left).sum(1)
+        totals[chosen] = torch.inf
+        chosen.append(int(totals.argmin()))
+        left = torch.minimum(left, costs[chosen[-1]])
+    covered = weights.new_zeros(len(chosen)).index_add_(0, costs[chosen].argmin(0), weights)
+    return chosen, covered / weights[chosen]
+
+
+def _small_copy(pixels: np.ndarray, scale: float) -> Tensor:
+    """Most of the reduction is done on integers, by halving, which OpenCV does many times faster."""
+    while scale < 0.3 and min(pixels.shape[:2]) > 1:
+        height, width = (side // 2 for side in pixels.shape[:2])
+        half = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        pixels, scale = half.reshape(height, width, -1), 2 * scale
+    return reduced(to_planes(pixels), scale)
+
+
+def _from_windows(network: Any, pixels: np.ndarray, overview: Diagnosis, scale: float) -> Diagnosis:
+    side = round(WINDOW / scale)
+    tops, lefts = (window_starts(extent, side, side) for extent in pixels.shape[:2])
+    corners = list(product(tops, lefts))
+    chosen, counts = representatives(*_parts(overview.maps, len(tops), len(lefts)), WINDOWS)
+
+    def survey(index: int) -> Tensor:
+        top, left = corners[index]
+        window = reduced(to_planes(pixels[top : top + side, left : left + side]), scale)
+        maps = Passes(network, window).survey()
+        # Unless the small copy has shown streaks all over, they must show at half the size too.
+        if not overview.shaken and read_maps(maps, 1).moved:
+            maps = confirmed(maps, Passes(network, reduced(window, 0.5)).survey())
+        return torch.cat(maps, 1)
+
+    on_cpu = overview.maps.moved.device.type == "cpu"
+    maps = BlurMaps.of(torch.cat(list(parallel_map(survey, chosen, on_cpu))))
+    return read_maps(maps, scale, counts.to(maps.moved.device).view(-1, 1, 1, 1))
+
+
+def _parts(maps: BlurMaps, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+    """For each part of a grid: its place and its logits of motion and defocus, (N, 4), and its detail, (N,)."""
+    weighted = maps.weight * torch.cat([torch.ones_like(maps.moved), maps.moved, maps.defocused], 1)
+    weights, logits = F.adaptive_avg_pool2d(weighted, (rows, columns))[0].flatten(1).T.cpu().split([1, 2], 1)
+    places = torch.cartesian_prod(torch.linspace(0, SPREAD, rows), torch.linspace(0, SPREAD, columns))
+    return torch.cat([places, logits / weights], 1), weights[:, 0]
