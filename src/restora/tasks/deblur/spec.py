@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from restora.limits import Limits
 from restora.tasks.deblur.cost import DeblurCost, check_not_too_thin
+from restora.tasks.deblur.video_spec import DEBLUR_VIDEO
 from restora.tasks.gyro import GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
@@ -141,6 +142,7 @@ DEBLUR = Task(
     model_names=("deblur",),
     companion_models=("deblur-blind",),
     one_of=("motion", "motion_field", "kernel", "gyro"),
+    video=DEBLUR_VIDEO,
     cost=DeblurCost(megapixel_s=1.0, frame_s=0.03, quick_s=45),
     example={"motion": {"rotation": 0.02, "shift": [18, 7]}},
     output=DeblurOutput,

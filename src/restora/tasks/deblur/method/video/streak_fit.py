@@ -14,11 +14,11 @@ from restora.tasks.stabilize.method.mesh import PROXY_SIDE, Mesh
 SHUTTERS = np.linspace(0, 1, 11)  # The shares of a frame's time that are tried.
 NOISE = 60.0  # In levels squared. Fainter detail is at the encoder's mercy.
 UNBLURRED = (
-    0.03  # The share of the power that survives any blur, through leakage and the encoder's prediction.
+    0.1  # The share of the power that survives any blur, through leakage and the encoder's prediction.
 )
-ROUNDS = 10
+ROUNDS = 16
 OUTLIER = 0.5  # A larger error in the log of a ratio counts for ever less.
-DATA_WEIGHT = 0.3
+DATA_WEIGHT = 0.7
 # The likely error of a streak from the path: in pixels, and as shares of the speed and of the acceleration.
 ERROR_PX, SPEED_ERROR, ACCELERATION_ERROR = 0.25, 0.04, 0.1
 SOFTNESS_ERROR = 2.0  # Of the blur that has no direction, as a streak's length squared.
@@ -111,7 +111,7 @@ def _basis(directions: np.ndarray, mesh: Mesh) -> np.ndarray:
 def _step(spectra: ShotSpectra, streaks: np.ndarray, basis: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
     """A pair ties only its two frames, so the normal equations are banded."""
     errors, slopes = spectra.errors(streaks, SOFTNESS_ERROR * unknowns[:, -1].clip(-4, 8))
-    weights = DATA_WEIGHT * spectra.weights / (1 + np.square(errors / OUTLIER))
+    weights = DATA_WEIGHT * spectra.weights / (1 + np.square(errors / OUTLIER)) ** 0.6
     (xx, xy, yy), (x, y) = bins().moments, np.moveaxis(streaks[..., None].astype(np.float32), 2, 0)
     by_streak = np.stack([2 * xx * x + xy * y, xy * x + 2 * yy * y], 2)
     by_softness = (SOFTNESS_ERROR * slopes[2] * (xx + yy))[:, :, None]

@@ -22,6 +22,9 @@ SHARP_PX, SOFT_PX = 1.5, 2.5
 SMEARED_PX = 3.5  # A shot with no frame that is blurred this much is left alone.
 ADVISED_PX, ADVISED_QUANTILE = 4.5, 0.9  # A repair is advised if a tenth of the frames are blurred this much.
 
+# Pooled spectra and compression both make frames more alike, so the fit is this much short on generated clips.
+UNDERESTIMATE = 1.12
+
 
 class ShotBlur(NamedTuple):
     """In a frame, the point at a vertex drew ``s · streak + (s² - 1/12) · bend`` as s went from -1/2 to 1/2."""
@@ -64,12 +67,18 @@ def shot_blur(
     misfits = shutter_misfits(spectra, velocities) + earlier_misfits
     shutter = best_shutter(misfits)
     streaks = fit_streaks(spectra, velocities, accelerations, shutter, mesh)
+    streaks, shutter = streaks * UNDERESTIMATE, min(shutter * UNDERESTIMATE, 1)
     return ShotBlur(streaks, (shutter**2 / 2 * accelerations).astype(np.float32), shutter, misfits)
 
 
 def lengths_of(streaks: np.ndarray) -> np.ndarray:
     """Each frame's typical length, (T,)."""
-    return np.sqrt(np.square(at_windows(streaks)).sum(-1).mean(-1))
+    return np.sqrt(np.square(at_windows(streaks), dtype=np.float32).sum(-1).mean(-1))
+
+
+def strengths_for(lengths: np.ndarray) -> np.ndarray:
+    """The share of its repair that each frame of a shot gets."""
+    return np.clip((lengths - SHARP_PX) / (SOFT_PX - SHARP_PX), 0, 1) * (lengths.max() >= SMEARED_PX)
 
 
 def run_lengths(proxies: Sequence[np.ndarray], mesh: Mesh, tracked: MeshMotion) -> np.ndarray:
