@@ -112,6 +112,11 @@ def test_a_shot_starts_afresh_and_a_clear_one_is_untouched(restore, cut):
     np.testing.assert_array_equal(results[cut + 3].planes, frames[cut + 3].planes)
 
 
+def test_the_inputs_flicker_is_not_amplified(restore):
+    results = restore(frames_of([HAZY + number % 2 * 2.0 for number in range(12)]), SegmentedClip)
+    assert np.abs(np.diff([frame.luma().mean() for frame in results[3:-3]])).max() < 2.4
+
+
 def test_one_misjudged_keyframe_changes_nothing():
     scores, starts = (
         np.array([0.1] * 4 + [0.9] + [0.1] * 4 + [0.9] * 4 + [0.2] + [0.9] * 4),

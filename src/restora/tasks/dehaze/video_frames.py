@@ -16,25 +16,29 @@ from restora.media.image.colour.curves import PQ, hlg_to_light, pq_to_light
 from restora.media.video.colour import VideoColour
 from restora.tasks.dehaze.method.frame import HazePlan, plan_for, resize
 
-REDUCED_PIXELS = 130_000  # 1080p is reduced four times.
+REDUCED_PIXELS = 36_000  # 1080p is reduced eight times.
 # Luma's shares of red and blue, by the matrix's code in ITU-T H.273.
 BT709, BT601, BT2020 = (0.2126, 0.0722), (0.299, 0.114), (0.2627, 0.0593)
 LUMA_SHARES = {1: BT709, 4: (0.3, 0.11), 5: BT601, 6: BT601, 7: (0.212, 0.087), 9: BT2020, 10: BT2020}
-NOISE = 0.7 / 255  # Detail that is fainter than this in the reduced picture is not amplified. Set by hand.
+NOISE = 0.5 / 255  # Detail that is fainter than this in the reduced picture is not amplified. Set by hand.
 MAX_GAIN = 6.0
 
 
 class ReducedFrame:
-    def __init__(self, frame: VideoFrame) -> None:
+    def __init__(self, frame: VideoFrame, flicker: float = 0.0) -> None:
+        """`flicker`, a share of white, is left out of `pixels`, so that it is neither amplified nor removed."""
         self.frame, colour = frame, frame.colour
         height, width = frame.planes[0].shape
         factor = max(round((height * width / REDUCED_PIXELS) ** 0.5), 1)
         size = max(height // factor, 1), max(width // factor, 1)
         self.planes = [_reduced(plane, *size) for plane in frame.planes[:3]]
         self.to_rgb = _rgb_matrix(colour, is_hd=min(height, width) > 576)
-        rgb = cv2.transform(cv2.merge(self.planes), 65535 * self.to_rgb)
-        self.stored = _to_uint16(rgb)
-        shown = _pq_tables()[0][self.stored] if colour.transfer == PQ else self.stored
+        luma, *chroma = self.planes
+        rgb = cv2.transform(
+            cv2.merge([luma - np.float32(flicker * colour.white), *chroma]), 65535 * self.to_rgb
+        )
+        stored = _to_uint16(rgb)
+        shown = _pq_tables()[0][stored] if colour.transfer == PQ else stored
         self.pixels = np.ascontiguousarray(np.rot90(shown, frame.turns))  # (h, w, 3) uint16, upright.
 
     def changed_to(self, pixels: np.ndarray, masks: list[np.ndarray] | None = None) -> list[np.ndarray]:
@@ -72,12 +76,12 @@ class ReducedFrame:
 
 def plan_for_frame(network: Any, frame: VideoFrame, device: torch.device) -> HazePlan:
     """The plan, with its haze score, for one frame as it is shown."""
-    return plan_for(network, ReducedFrame(frame).pixels, device)
+    return plan_for(network, ReducedFrame(frame).pixels, device, mirror=False)
 
 
 def _reduced(plane: np.ndarray, height: int, width: int) -> np.ndarray:
     # Halving is OpenCV's fastest reduction, and rounds too little to matter before a further one.
-    if plane.shape[0] >= 4 * height and plane.shape[1] >= 4 * width:
+    while plane.shape[0] >= 4 * height and plane.shape[1] >= 4 * width:
         plane = cv2.resize(plane, (plane.shape[1] // 2, plane.shape[0] // 2), interpolation=cv2.INTER_AREA)
     return resize(plane.astype(np.float32)[..., None], height, width)[..., 0]
 

@@ -15,7 +15,7 @@ from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import VideoStep
 from restora.errors import InputError
 from restora.tasks.dehaze.method.frame import dehaze, plan_with
-from restora.tasks.dehaze.method.keyframes import between, steady_levels
+from restora.tasks.dehaze.method.keyframes import between, flicker_of, steady_levels
 from restora.tasks.dehaze.step import Dehaze, report_level
 from restora.tasks.dehaze.video_frames import ReducedFrame
 from restora.tasks.dehaze.video_survey import KeyframeStore, frame_proxy, survey_segment
@@ -30,6 +30,7 @@ class ClipPlan:
     segment_starts: list[int]
     numbers: np.ndarray  # The keyframes'.
     levels: np.ndarray  # Each keyframe's share of the full correction.
+    flicker: np.ndarray  # Each frame's.
     mask: np.ndarray | None  # From 0 to 1, for the stored luma.
 
 
@@ -38,14 +39,15 @@ class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
         mask, store = self._mask(source), KeyframeStore(self.context)
         survey = partial(survey_segment, self.model, store)
         parts = source.scan(self.context, "haze", survey, self.context.progress)
-        numbers, scores, starts_shot = (
-            np.concatenate([part[name] for part in parts]) for name in ("numbers", "scores", "starts_shot")
+        numbers, scores, starts_shot, means = (
+            np.concatenate([part[name] for part in parts])
+            for name in ("numbers", "scores", "starts_shot", "means")
         )
-        levels = steady_levels(scores, starts_shot)
+        levels, flicker = steady_levels(scores, starts_shot), flicker_of(means, numbers[starts_shot > 0])
         report_level(self.report, float(levels.max()), self.options.strength)
         if mask is not None and not mask.any() and not self.report.unchanged:
             self.report.leave_unchanged("empty_mask", "The mask has no white.")
-        return ClipPlan(store, [int(part["start"]) for part in parts], numbers, levels, mask)
+        return ClipPlan(store, [int(part["start"]) for part in parts], numbers, levels, flicker, mask)
 
     def apply(self, frames: Frames[VideoFrame], plan: ClipPlan) -> Frames[VideoFrame]:
         return Frames([self._dehazed(frame, plan) for frame in frames])
@@ -65,7 +67,7 @@ class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
         maps, mean = (
             upload(x, self.model.device) for x in between(first, second, frame.number, frame_proxy(frame))
         )
-        reduced, masks = ReducedFrame(frame), None
+        reduced, masks = ReducedFrame(frame, plan.flicker[frame.number]), None
         pixels = dehaze(reduced.pixels, plan_with(maps[None], mean.view(1, 3, 1, 1), reduced.pixels), amount)
         if plan.mask is not None:
             height, width = frame.planes[0].shape

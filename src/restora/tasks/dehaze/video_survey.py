@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 
 from restora.compute.models import Model
@@ -44,6 +45,7 @@ def survey_segment(
     """Save a segment's keyframes, and return the number and score of each new one, and whether it starts a shot.
 
     Both ends of a segment and of a shot are keyframes, so every other frame lies between two of its own shot.
+    The result also has the `means` of the luma, for the frames that no earlier segment has seen.
     """
     keyframes = store.load(int(before["start"]))[-1:] if before else []
     found: dict[str, list[Any]] = {"numbers": [], "scores": [], "starts_shot": []}
@@ -59,10 +61,11 @@ def survey_segment(
         for column, value in zip(found.values(), (frame.number, plan.haze_score, starts_shot), strict=True):
             column.append(value)
 
-    previous = None
+    previous, means = None, []
     for scanned in frames:
         frame = scanned.converted()
         proxy = frame_proxy(frame)
+        means.append(cv2.mean(frame.luma())[0] / frame.colour.white)
         if previous and is_cut(previous[1], proxy):
             add(*previous)
             add(frame, proxy, starts_shot=True)
@@ -72,4 +75,4 @@ def survey_segment(
     assert previous, "A segment has at least one frame."
     add(*previous)
     store.save(keyframes[0].number, keyframes)
-    return {**found, "start": keyframes[0].number}
+    return {**found, "start": keyframes[0].number, "means": means[1:] if before else means}

@@ -50,11 +50,14 @@ def level_for(haze_score: float) -> float:
 
 
 @torch.inference_mode()
-def plan_for(network: Any, pixels: np.ndarray, device: torch.device) -> HazePlan:
-    """`pixels` is (H, W, 1 or 3), uint8 or uint16."""
+def plan_for(network: Any, pixels: np.ndarray, device: torch.device, mirror: bool = True) -> HazePlan:
+    """`pixels` is (H, W, 1 or 3), uint8 or uint16.
+
+    The mirrored photo has the same haze, so `mirror` averages both predictions, which reduces the error.
+    """
     side = network.interface.input_side
     thumbnail = to_planes(resize(pixels, side, side), device)[None]
-    maps, score = _predict(network, thumbnail)
+    maps, score = _predict(network, thumbnail, mirror)
     # A photo of one flat colour has no scene to restore.
     score = score.masked_fill(thumbnail.std((2, 3)).max() < FLAT_RMS, 0)
     flat = F.interpolate(_flat_areas(thumbnail), maps.shape[2:], mode="bilinear")
@@ -74,13 +77,11 @@ def plan_with(maps: Tensor, mean: Tensor, pixels: np.ndarray) -> HazePlan:
     return HazePlan(maps, mean, _flat_areas(thumbnail), 1.0)
 
 
-def _predict(network: Any, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+def _predict(network: Any, thumbnail: Tensor, mirror: bool) -> tuple[Tensor, Tensor]:
     """Return the maps and the haze score."""
-    # The mirrored photo has the same haze, so averaging both predictions reduces the error.
-    output = network(torch.cat([thumbnail, thumbnail.flip(3)]))
+    output = network(torch.cat([thumbnail, thumbnail.flip(3)]) if mirror else thumbnail)
     passes, logits = output if network.interface.version > 1 else (output, None)
-    straight, mirrored = passes[-1].split(1)
-    maps = (straight + mirrored.flip(3)) / 2
+    maps = (passes[-1][:1] + passes[-1][1:].flip(3)) / 2 if mirror else passes[-1]
     if logits is not None:
         return maps, logits.mean().sigmoid()
     small = F.adaptive_avg_pool2d(thumbnail, maps.shape[2])

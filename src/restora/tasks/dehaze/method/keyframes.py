@@ -11,9 +11,10 @@ from torch.nn import functional as F
 from restora.tasks.dehaze.method.frame import HazePlan, level_for
 
 # These were set by hand.
-KEYFRAME_S = 0.4  # The time between the frames that the network sees.
+KEYFRAME_S = 0.5  # The time between the frames that the network sees.
 MEMORY_S = 0.8  # The time constant of the maps' moving average.
 VOTING_KEYFRAMES = 7  # The need is the median over this many, so that one misjudged frame changes nothing.
+MAX_FLICKER = 2 / 255
 PROXY_SIDE, MAP_SIDE = 128, 64
 MISMATCH = 0.06  # A difference in grey, after following the flow, at which an area counts as new.
 
@@ -76,6 +77,13 @@ def steady_levels(scores: np.ndarray, starts_shot: np.ndarray) -> np.ndarray:
     shots = np.split(scores.astype(float), np.flatnonzero(starts_shot)[1:])
     levels = ([level_for(x) for x in median_filter(shot, VOTING_KEYFRAMES, mode="mirror")] for shot in shots)
     return np.concatenate([gaussian_filter1d(shot, 2, mode="nearest") for shot in levels])
+
+
+def flicker_of(means: np.ndarray, shot_starts: np.ndarray) -> np.ndarray:
+    """How far each frame's mean level strays from its neighbours', as compression and auto-exposure make it."""
+    shots = np.split(means, shot_starts[1:].astype(int))
+    smooth = np.concatenate([gaussian_filter1d(shot, 2, mode="nearest") for shot in shots])
+    return (means - smooth).clip(-MAX_FLICKER, MAX_FLICKER)
 
 
 def _follow(maps: np.ndarray, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
