@@ -11,9 +11,9 @@ import numpy as np
 from restora.compute.models import Model
 from restora.compute.pixels import upload
 from restora.engine.clip import Clip
+from restora.engine.clip_mask import stored_mask
 from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import VideoStep
-from restora.errors import InputError
 from restora.tasks.dehaze.method.frame import dehaze, plan_with
 from restora.tasks.dehaze.method.keyframes import between, flicker_of, steady_levels
 from restora.tasks.dehaze.step import Dehaze, report_level
@@ -36,7 +36,8 @@ class ClipPlan:
 
 class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
     def analyse(self, source: Clip) -> ClipPlan:
-        mask, store = self._mask(source), KeyframeStore(self.context)
+        inputs, store = self.context.inputs, KeyframeStore(self.context)
+        mask = stored_mask(inputs["mask"], source) if "mask" in inputs else None
         survey = partial(survey_segment, self.model, store)
         parts = source.scan(self.context, "haze", survey, self.context.progress)
         numbers, scores, starts_shot, means = (
@@ -75,14 +76,3 @@ class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
             chroma = cv2.resize(luma, frame.planes[1].shape[::-1], interpolation=cv2.INTER_AREA)
             masks = [luma, chroma, chroma]
         return replace(frame, planes=reduced.changed_to(pixels, masks))
-
-    def _mask(self, clip: Clip) -> np.ndarray | None:
-        if (mask := self.context.inputs.get("mask")) is None:
-            return None
-        if (size := mask.pixels.shape[1::-1]) != clip.source_size:
-            raise InputError("mask", "it is {}x{}, but the video is {}x{}.".format(*size, *clip.source_size))
-        levels = mask.pixels.mean(2, np.float32) / mask.white
-        if mask.alpha is not None:
-            levels *= mask.alpha[..., 0] / np.float32(mask.white)
-        levels = cv2.resize(levels, clip.working_size, interpolation=cv2.INTER_AREA)
-        return np.ascontiguousarray(np.rot90(levels, -clip.turns))

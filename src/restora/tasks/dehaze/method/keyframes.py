@@ -89,7 +89,7 @@ def flicker_of(means: np.ndarray, shot_starts: np.ndarray) -> np.ndarray:
 def _follow(maps: np.ndarray, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Move `maps` from the proxy `source` to `target`. Also return how far each place can be trusted, 0 to 1."""
     # Haze leaves little contrast to follow.
-    pair = cv2.normalize(np.vstack([target, source]), None, 0, 255, cv2.NORM_MINMAX)  # type: ignore[call-overload]
+    pair = cv2.normalize(np.vstack([target, source]), None, 0, 255, cv2.NORM_MINMAX)
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     finder.setFinestScale(1)
     flow = cv2.resize(finder.calc(*np.vsplit(pair, 2), None), (MAP_SIDE, MAP_SIDE))  # type: ignore[call-overload]
