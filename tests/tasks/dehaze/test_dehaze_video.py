@@ -145,6 +145,21 @@ def test_hdr_is_judged_and_dehazed_as_it_is_shown(restore, transfer, to_light):
     assert psnr(luma_of(restore([foggy])[0]), luma_of(clear)) > psnr(luma_of(foggy), luma_of(clear)) + 5
 
 
+@pytest.mark.parametrize(("down", "across"), [(20, 0), (0, 160), (10, 30)])
+def test_black_bars_hide_no_haze_and_stay_black(restore, down, across):
+    bars, colour = ((down, down), (across, across), (0, 0)), VideoColour(matrix=6)
+    boxed, bare = (restore([frame_of(x, colour=colour)])[0] for x in (np.pad(HAZY, bars), HAZY))
+    np.testing.assert_array_equal(luma_of(boxed), np.pad(luma_of(bare), bars))
+
+
+@pytest.mark.parametrize("size", [(2, 2), (185, 3), (3, 125), (185, 125)])
+def test_frames_of_odd_and_thin_sizes_come_out_even(restore, size):
+    luma = cv2.resize(HAZY[..., 1], size)
+    chroma = np.full([-(-side // 2) for side in luma.shape], 128, np.uint8)
+    frames = [VideoFrame([luma, chroma, chroma], number, number / 30) for number in range(3)]
+    assert [plane.shape for plane in restore(frames)[1].planes] == frames[1].even_shapes
+
+
 def test_strength_scales_the_change(restore):
     frames = frames_of([HAZY])
     half, full = (restore(frames, strength=strength)[0].luma() for strength in (0.5, 1))

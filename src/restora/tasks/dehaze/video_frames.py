@@ -14,6 +14,7 @@ import torch
 from restora.engine.frames import VideoFrame
 from restora.media.image.colour.curves import PQ, hlg_to_light, pq_to_light
 from restora.media.video.colour import VideoColour
+from restora.tasks.dehaze.bars import between_bars
 from restora.tasks.dehaze.method.frame import HazePlan, plan_for, resize
 
 REDUCED_PIXELS = 36_000  # 1080p is reduced eight times.
@@ -41,8 +42,8 @@ class ReducedFrame:
         shown = _pq_tables()[0][stored] if colour.transfer == PQ else stored
         self.pixels = np.ascontiguousarray(np.rot90(shown, frame.turns))  # (h, w, 3) uint16, upright.
 
-    def changed_to(self, pixels: np.ndarray, masks: list[np.ndarray] | None = None) -> list[np.ndarray]:
-        """The frame's planes, changed as `self.pixels` were. `masks` has each plane's share of the change."""
+    def changed_to(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """The frame's planes, changed as `self.pixels` were."""
         before, after = (np.rot90(x, -self.frame.turns) for x in (self.pixels, pixels))
         if self.frame.colour.transfer == PQ:
             before, after = _pq_tables()[1][before], _pq_tables()[1][after]
@@ -53,14 +54,10 @@ class ReducedFrame:
         planes, top = list(self.frame.planes), 2**self.frame.colour.bits - 1
         for index, (small, change) in enumerate(zip(self.planes, changes, strict=True)):
             plane, size = planes[index], planes[index].shape[::-1]
-            # Without a mask, the sum with the plane itself is part of the product.
-            gain = cv2.resize(slope if masks else slope + 1, size)
-            result = cv2.multiply(gain, plane, gain, dtype=cv2.CV_32F)
-            result += cv2.resize(change - slope * small, size)
-            if masks:
-                result = result * masks[index] + plane
-            rounded = cv2.add(result, (0,), dtype=cv2.CV_8U if top == 255 else cv2.CV_16U)
-            planes[index] = rounded if top == 255 else np.minimum(rounded, top, out=rounded)
+            result = cv2.resize(slope + 1, size)
+            result *= plane
+            result += cv2.resize(change - slope * small + 0.5, size)  # The half makes truncating round.
+            planes[index] = result.clip(0, top, out=result).astype(plane.dtype)
         return planes
 
     def _slope(self, change: np.ndarray) -> np.ndarray:
@@ -76,7 +73,7 @@ class ReducedFrame:
 
 def plan_for_frame(network: Any, frame: VideoFrame, device: torch.device) -> HazePlan:
     """The plan, with its haze score, for one frame as it is shown."""
-    return plan_for(network, ReducedFrame(frame).pixels, device, mirror=False)
+    return plan_for(network, ReducedFrame(between_bars(frame)).pixels, device, mirror=False)
 
 
 def _reduced(plane: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from restora.engine.clip import Clip
 from restora.engine.clip_mask import stored_mask
 from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import VideoStep
+from restora.tasks.dehaze.bars import between_bars, with_picture
 from restora.tasks.dehaze.method.frame import dehaze, plan_with
 from restora.tasks.dehaze.method.keyframes import between, flicker_of, steady_levels
 from restora.tasks.dehaze.step import Dehaze, report_level
@@ -65,14 +66,20 @@ class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
         keyframes = plan.store.load(plan.segment_starts[bisect_right(plan.segment_starts, frame.number) - 1])
         at = bisect_right(keyframes, frame.number, key=lambda keyframe: keyframe.number)
         first, second = keyframes[at - 1], keyframes[min(at, len(keyframes) - 1)]
+        picture = between_bars(frame)
         maps, mean = (
-            upload(x, self.model.device) for x in between(first, second, frame.number, frame_proxy(frame))
+            upload(x, self.model.device) for x in between(first, second, frame.number, frame_proxy(picture))
         )
-        reduced, masks = ReducedFrame(frame, plan.flicker[frame.number]), None
+        reduced = ReducedFrame(picture, plan.flicker[frame.number])
         pixels = dehaze(reduced.pixels, plan_with(maps[None], mean.view(1, 3, 1, 1), reduced.pixels), amount)
-        if plan.mask is not None:
-            height, width = frame.planes[0].shape
-            luma = plan.mask[:height, :width]
-            chroma = cv2.resize(luma, frame.planes[1].shape[::-1], interpolation=cv2.INTER_AREA)
-            masks = [luma, chroma, chroma]
-        return replace(frame, planes=reduced.changed_to(pixels, masks))
+        result = with_picture(frame, reduced.changed_to(pixels))
+        return result if plan.mask is None else _blended(frame, result, plan.mask)
+
+
+def _blended(before: VideoFrame, after: VideoFrame, mask: np.ndarray) -> VideoFrame:
+    height, width = before.luma().shape
+    planes = []
+    for old, new in zip(before.planes, after.planes, strict=True):
+        share = cv2.resize(mask[:height, :width], old.shape[::-1], interpolation=cv2.INTER_AREA)
+        planes.append((old + share * (new.astype(np.float32) - old) + 0.5).astype(old.dtype))
+    return replace(after, planes=planes)

@@ -11,6 +11,7 @@ from restora.compute.models import Model
 from restora.engine.clip import Findings, ScannedFrame
 from restora.engine.context import RunContext
 from restora.engine.frames import VideoFrame
+from restora.tasks.dehaze.bars import between_bars
 from restora.tasks.dehaze.method.keyframes import KEYFRAME_S, Keyframe, is_cut, keyframe_of, proxy_of
 from restora.tasks.dehaze.video_frames import plan_for_frame
 
@@ -63,7 +64,7 @@ def survey_segment(
 
     previous, means = None, []
     for scanned in frames:
-        frame = scanned.converted()
+        frame = between_bars(scanned.converted())
         proxy = frame_proxy(frame)
         means.append(cv2.mean(frame.luma())[0] / frame.colour.white)
         if previous and is_cut(previous[1], proxy):
