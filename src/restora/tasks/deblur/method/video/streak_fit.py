@@ -33,16 +33,18 @@ class ShotSpectra:
         self.total, self.ratios = earlier + later, np.log((earlier + NOISE) / (later + NOISE))
         self.weights = pairs.weights[..., None] * np.sqrt(bins().counts)
 
-    def misfit(self, streaks: np.ndarray) -> float:
+    def misfit(self, streaks: np.ndarray, bends: np.ndarray) -> float:
         heartbeat()
-        errors = self.errors(streaks, np.zeros(len(streaks), np.float32))[0]
+        errors = self.errors(streaks, bends, np.zeros(len(streaks), np.float32))[0]
         return float((self.weights * np.log1p(np.square(errors / OUTLIER))).sum())
 
-    def errors(self, streaks: np.ndarray, softness: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    def errors(
+        self, streaks: np.ndarray, bends: np.ndarray, softness: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
         """The measured log ratios less those predicted, and the prediction's slopes in each frame's `cycles`."""
-        x, y = np.moveaxis(streaks.astype(np.float32), -1, 0)
         moments = bins().moments
-        cycles = np.stack([x * x, x * y, y * y], -1) @ moments  # Squared, along a streak.
+        # Squared, along a streak. A bend spreads light as far as a streak whose square is a fifteenth of its own.
+        cycles = (_squares(streaks) + _squares(bends) / 15) @ moments
         # The square of a sinc, with its side lobes averaged.
         lobe = np.exp(-np.minimum(cycles * (3.29 + 1.6 * cycles), 30))
         cubed = 1 + cycles * cycles * cycles
@@ -58,9 +60,10 @@ class ShotSpectra:
         return self.ratios - np.log(earlier / later), [*by_cycles, -3.29 * common * kept[1:] * kept[:-1]]
 
 
-def shutter_misfits(spectra: ShotSpectra, velocities: np.ndarray) -> np.ndarray:
+def shutter_misfits(spectra: ShotSpectra, velocities: np.ndarray, accelerations: np.ndarray) -> np.ndarray:
     """The misfit of each of `SHUTTERS`, with velocities, (T, rows, columns, 2), in pixels a frame."""
-    return np.array([spectra.misfit(shutter * at_windows(velocities)) for shutter in SHUTTERS.tolist()])
+    streaks, bends = at_windows(velocities), at_windows(accelerations) / 2
+    return np.array([spectra.misfit(share * streaks, share**2 * bends) for share in SHUTTERS.tolist()])
 
 
 def best_shutter(misfits: np.ndarray) -> float:
@@ -89,13 +92,18 @@ def fit_streaks(
     for _ in range(ROUNDS):
         heartbeat()
         streaks = local_start + np.einsum("twak,tk->twa", local_basis, unknowns[:, :-1])
-        step = _step(spectra, streaks, local_basis, unknowns)
+        step = _step(spectra, streaks, shutter**2 / 2 * at_windows(accelerations), local_basis, unknowns)
         moved = np.abs(np.einsum("twak,tk->twa", local_basis, step[:, :-1])).max((1, 2))
         limit = 1.5 + 0.4 * np.linalg.norm(streaks, axis=-1).mean(1)
         unknowns += step * (limit / np.maximum(moved, limit))[:, None]
         if moved.max() < 0.05:
             break
     return (start + np.einsum("trcak,tk->trca", basis, unknowns[:, :-1])).astype(np.float32)
+
+
+def _squares(vectors: np.ndarray) -> np.ndarray:
+    x, y = np.moveaxis(vectors.astype(np.float32), -1, 0)
+    return np.stack([x * x, x * y, y * y], -1)
 
 
 def _basis(directions: np.ndarray, mesh: Mesh) -> np.ndarray:
@@ -108,9 +116,11 @@ def _basis(directions: np.ndarray, mesh: Mesh) -> np.ndarray:
     return np.concatenate([fixed, directions[..., None]], -1)
 
 
-def _step(spectra: ShotSpectra, streaks: np.ndarray, basis: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
+def _step(
+    spectra: ShotSpectra, streaks: np.ndarray, bends: np.ndarray, basis: np.ndarray, unknowns: np.ndarray
+) -> np.ndarray:
     """A pair ties only its two frames, so the normal equations are banded."""
-    errors, slopes = spectra.errors(streaks, SOFTNESS_ERROR * unknowns[:, -1].clip(-4, 8))
+    errors, slopes = spectra.errors(streaks, bends, SOFTNESS_ERROR * unknowns[:, -1].clip(-4, 8))
     weights = DATA_WEIGHT * spectra.weights / (1 + np.square(errors / OUTLIER)) ** 0.6
     (xx, xy, yy), (x, y) = bins().moments, np.moveaxis(streaks[..., None].astype(np.float32), 2, 0)
     by_streak = np.stack([2 * xx * x + xy * y, xy * x + 2 * yy * y], 2)

@@ -23,7 +23,7 @@ SMEARED_PX = 3.5  # A shot with no frame that is blurred this much is left alone
 ADVISED_PX, ADVISED_QUANTILE = 4.5, 0.9  # A repair is advised if a tenth of the frames are blurred this much.
 
 # Pooled spectra and compression both make frames more alike, so the fit is this much short on generated clips.
-UNDERESTIMATE = 1.12
+UNDERESTIMATE = 1.06
 
 
 class ShotBlur(NamedTuple):
@@ -64,7 +64,7 @@ def shot_blur(
     """
     path, spectra = path_of(motion, moments), ShotSpectra(pairs)
     velocities, accelerations = path(moments, 1) + unseen, path(moments, 2)
-    misfits = shutter_misfits(spectra, velocities) + earlier_misfits
+    misfits = shutter_misfits(spectra, velocities, accelerations) + earlier_misfits
     shutter = best_shutter(misfits)
     streaks = fit_streaks(spectra, velocities, accelerations, shutter, mesh)
     streaks, shutter = streaks * UNDERESTIMATE, min(shutter * UNDERESTIMATE, 1)
