@@ -23,10 +23,11 @@ RUN_FRAMES, FRAMES_PER_RUN, MAX_RUNS = 16, 300, 6  # The trial encodes a run of 
 TRIAL_CRF = 20
 CRF_PER_HALVING = 5  # It was from 3.7 to 5.5 on ten real clips, with x264.
 MAX_CRF = 26  # A starved source gets more bytes than it had, so that it loses no more detail.
+DETAIL_CRF = 10  # The lowest for a step that restores fine detail. At 18, a sharp frame loses up to 4 dB.
 AREA_EXPONENT = 0.75  # The usual rule for how the bit rate of equal quality grows with the frame's area.
 
 
-def matching_crf(video: VideoFile, working: WorkingFormat) -> float:
+def matching_crf(video: VideoFile, working: WorkingFormat, for_detail: bool = False) -> float:
     """Encode short runs of the source, and compare their size with that of the same frames in the source."""
     encoding = Encoding(video, working, TRIAL_CRF)
     runs = min(math.ceil(video.expected_frames / FRAMES_PER_RUN), MAX_RUNS)
@@ -45,7 +46,7 @@ def matching_crf(video: VideoFile, working: WorkingFormat) -> float:
         return DEFAULT_CRF
     target = source_bytes * (math.prod(working.size) / math.prod(video.size)) ** AREA_EXPONENT
     crf = TRIAL_CRF + CRF_PER_HALVING * math.log2(trial_bytes / target)
-    return round(min(max(crf, DEFAULT_CRF), MAX_CRF), 1)
+    return round(min(max(crf, DETAIL_CRF if for_detail else DEFAULT_CRF), MAX_CRF), 1)
 
 
 def _sizes_of_run(container: Any, stream: Any, encoding: Encoding) -> tuple[float, float]:

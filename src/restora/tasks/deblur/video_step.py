@@ -44,7 +44,7 @@ class BlurPlan:
 
 
 class DeblurVideo(VideoStep["DeblurVideoParams", BlurPlan]):
-    frames_in_parallel = True
+    frames_in_parallel = restores_detail = True
 
     def analyse(self, source: Clip) -> BlurPlan:
         context, report = self.context, self.report

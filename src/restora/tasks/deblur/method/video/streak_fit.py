@@ -12,16 +12,15 @@ from restora.tasks.deblur.method.video.spectra import PairSpectra, at_windows, b
 from restora.tasks.stabilize.method.mesh import PROXY_SIDE, Mesh
 
 SHUTTERS = np.linspace(0, 1, 11)  # The shares of a frame's time that are tried.
-NOISE = 60.0  # In levels squared. Fainter detail is at the encoder's mercy.
-UNBLURRED = (
-    0.1  # The share of the power that survives any blur, through leakage and the encoder's prediction.
-)
+NOISE = 150.0  # In levels squared. Fainter detail is at the encoder's mercy.
+# The share of the power that survives any blur, through leakage and the encoder's prediction.
+UNBLURRED = 0.08
 ROUNDS = 16
 OUTLIER = 0.5  # A larger error in the log of a ratio counts for ever less.
-DATA_WEIGHT = 0.7
+DATA_WEIGHT = 0.3
 # The likely error of a streak from the path: in pixels, and as shares of the speed and of the acceleration.
 ERROR_PX, SPEED_ERROR, ACCELERATION_ERROR = 0.25, 0.04, 0.1
-SOFTNESS_ERROR = 2.0  # Of the blur that has no direction, as a streak's length squared.
+SOFTNESS_ERROR = 1.0  # Of the blur that has no direction, as a streak's length squared.
 UNKNOWNS = 8  # For each frame: seven for its streaks, and its softness.
 
 
