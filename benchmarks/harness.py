@@ -29,6 +29,7 @@ from restora.cli.broker import server_binary
 from restora.tasks.deblur.method.kernels import rasterise
 from restora.tasks.deblur.method.motion import RigidMotion
 from restora.tasks.deblur.spec import MotionSpec
+from restora.tasks.extensions import HEAD_BYTES, starts_like_video
 from restora.tasks.registry import TASKS
 
 
@@ -49,7 +50,8 @@ class Service:
 
     def run(self, task: str, *uploads: bytes, **fields: str | bytes) -> Measured:
         """`uploads` go in the task's first file field."""
-        files = [(TASKS[task].files[0].name, upload) for upload in uploads]
+        variant = TASKS[task].for_kind(starts_like_video(uploads[0][:HEAD_BYTES]))
+        files = [(variant.files[0].name, upload) for upload in uploads]
         files += [(name, value) for name, value in fields.items() if isinstance(value, bytes)]
         texts = {name: value for name, value in fields.items() if isinstance(value, str)}
         started, wait = time.perf_counter(), {"Prefer": "wait=30"}

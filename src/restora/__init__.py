@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from restora.client import ApiError, AsyncClient, Client, JobFailedError
     from restora.errors import RestoraError
-    from restora.functions import classify, deblur, dehaze, fuse, stabilize
+    from restora.functions import analyze, classify, deblur, dehaze, enhance, fuse, stabilize
     from restora.job import Job
 
 __version__ = "0.3.0"
@@ -17,9 +17,11 @@ __all__ = [
     "Job",
     "JobFailedError",
     "RestoraError",
+    "analyze",
     "classify",
     "deblur",
     "dehaze",
+    "enhance",
     "fuse",
     "stabilize",
 ]

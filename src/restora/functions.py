@@ -17,21 +17,20 @@ from typing import Any, overload
 
 import numpy as np
 from PIL import Image as Pillow
-from PIL import ImageOps
 
+from restora.arguments import files_and_values
+from restora.engine.outcome import Outcome
 from restora.errors import InputError
 from restora.local import LocalRunner
 from restora.media.image.colour.icc import is_hdr
 from restora.media.image.colour.tone import for_display
 from restora.media.image.picture import Picture
-from restora.media.upload import Upload
 from restora.saving import saving
 from restora.service.settings import load_settings
 from restora.tasks.extensions import is_video
 from restora.tasks.image_params import format_word
-from restora.tasks.params import SERVICE_FIELDS
 from restora.tasks.registry import TASKS
-from restora.tasks.task import FileField, Task
+from restora.tasks.task import Task
 
 FilePath = str | os.PathLike[str]
 Image = np.ndarray | Pillow.Image | FilePath
@@ -53,6 +52,23 @@ def dehaze(image: FilePath, output: FilePath, **options: Any) -> dict[str, Any]:
 def dehaze(image: Image, output: FilePath | None = None, **options: Any) -> np.ndarray | dict[str, Any]:
     """Remove haze, by `strength` from 0 to 1."""
     return _to_file("dehaze", image, output, options) if output else _restored("dehaze", [image], options)
+
+
+@overload
+def enhance(image: Image, **options: Any) -> np.ndarray: ...
+@overload
+def enhance(image: FilePath, output: FilePath, **options: Any) -> dict[str, Any]: ...
+def enhance(image: Image, output: FilePath | None = None, **options: Any) -> np.ndarray | dict[str, Any]:
+    """Run `steps`, which are tasks' names or dicts of a `task` and its options. By default, repair what is wrong."""
+    return _to_file("enhance", image, output, options) if output else _restored("enhance", [image], options)
+
+
+def analyze(image: Image, **options: Any) -> dict[str, Any]:
+    """Scores for `blur`, `haze` and `shake`, and the `steps` that are advised. `image` may be a video's path."""
+    if not (task := _variant("analyze", image)).takes_video:
+        return _in_memory("analyze", [image], options, stacklevel=3)[1]
+    with TemporaryDirectory(prefix="restora-") as folder:
+        return _run(task, image, options, Path(folder), stacklevel=3).output
 
 
 def fuse(images: Sequence[Image] | np.ndarray, **options: Any) -> np.ndarray:
@@ -86,11 +102,16 @@ def _to_file(name: str, source: Image, output: FilePath, options: dict[str, Any]
         saving(target, overwrite) as partial,
         TemporaryDirectory(prefix=".restora-", dir=target.parent) as folder,
     ):
-        outcome = _runner().run(task, *_arguments(task, [source], options), Path(folder), with_charts=False)
-        for note in outcome.warnings:
-            warnings.warn(note, stacklevel=3)
+        outcome = _run(task, source, options, Path(folder), stacklevel=4)
         outcome.result.path.replace(partial)
     return outcome.output | {"metrics": outcome.metrics}
+
+
+def _run(task: Task, source: Image, options: dict[str, Any], folder: Path, stacklevel: int) -> Outcome:
+    outcome = _runner().run(task, *files_and_values(task, [source], options), folder, with_charts=False)
+    for note in outcome.warnings:
+        warnings.warn(note, stacklevel=stacklevel)
+    return outcome
 
 
 def _variant(name: str, source: Image) -> Task:
@@ -126,68 +147,8 @@ def _in_memory(
     """Run a task on arrays, and return its picture and output. Warnings point `stacklevel` frames up."""
     task, runner = TASKS[name], _runner()
     picture, (report,) = runner.engine.run_in_memory(
-        [runner.request(task, *_arguments(task, sources, options))]
+        [runner.request(task, *files_and_values(task, sources, options))]
     )
     for note in (*picture.notes, *report.warnings):
         warnings.warn(note, stacklevel=stacklevel)
     return picture, report.output
-
-
-def _arguments(
-    task: Task, sources: list[Any], options: dict[str, Any]
-) -> tuple[dict[str, list[Path | Upload]], dict[str, Any]]:
-    """Split a call's arguments into its files and its other fields."""
-    for unused in options.keys() & SERVICE_FIELDS:
-        raise InputError(unused, "it is for jobs on a service. Use `restora.Client`.")
-    if not sources:
-        raise InputError(task.files[0].name, "there are none.")
-    given = {task.files[0].name: sources} | {
-        x.name: [options[x.name]] for x in task.files if options.get(x.name) is not None
-    }
-    for name, value in options.items():
-        if name not in task.field_names and value is not None:
-            raise InputError(name[:60], task.why_not_taken(name))
-    files = {name: [_file(source, task.file(name)) for source in group] for name, group in given.items()}
-    values = {name: value for name, value in options.items() if name not in given and value is not None}
-    for name, value in values.items():
-        if isinstance(value, os.PathLike) and name != task.gallery_field:
-            values[name] = Path(value).expanduser().read_bytes()
-    return files, values
-
-
-def _file(source: Any, field: FileField) -> Path | Upload:
-    if isinstance(source, str | os.PathLike):
-        return Path(source).expanduser()
-    if field.kind in ("video", "gyro", "times"):
-        raise InputError(field.name, "it must be the path of a file.")
-    return Upload(Path(), "", decoded=np.asarray(source) if field.kind == "flow" else _picture(source, field))
-
-
-def _picture(source: Any, field: FileField) -> Picture:
-    if isinstance(source, Pillow.Image):
-        source = ImageOps.exif_transpose(source)
-        if source.mode not in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
-            source = source.convert("RGBA" if source.has_transparency_data else "RGB")
-    array = np.asarray(source)
-    if field.name == "mask" and array.dtype == bool:
-        array = array * np.uint8(255)
-    pixels = _pixels(array / array.max() if field.kind == "kernel" and array.any() else array, field.name)
-    colours = 3 if pixels.shape[2] > 2 else 1
-    alpha = np.ascontiguousarray(pixels[..., colours:]) if pixels.shape[2] > colours else None
-    return Picture(np.ascontiguousarray(pixels[..., :colours]), alpha=alpha)
-
-
-def _pixels(array: np.ndarray, field: str) -> np.ndarray:
-    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
-        raise InputError(
-            field, f"its shape is {array.shape}. It must be (H, W), or (H, W, C) with 1 to 4 channels."
-        )
-    if array.dtype.kind == "f":
-        if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):
-            raise InputError(
-                field, f"its values run from {array.min():g} to {array.max():g}. Floats must lie from 0 to 1."
-            )
-        array = (array.astype(np.float32).clip(0, 1) * 65535).round().astype(np.uint16)
-    elif array.dtype not in (np.uint8, np.uint16):
-        raise InputError(field, f"its type is {array.dtype}. It must be uint8, uint16 or a float.")
-    return np.atleast_3d(array)

@@ -17,7 +17,8 @@ from restora.tasks.registry import TASKS
 LocalSource = str | os.PathLike[str] | bytes | BinaryIO  # A path, a file's bytes, or an open file.
 # Also "s3://bucket/key", an upload's path, or a job whose result is meant.
 Source = LocalSource | Job
-Value = Source | Sequence[Source] | Sequence[float] | Mapping[str, Any] | float | bool | None
+Json = Sequence[float] | Sequence[str | Mapping[str, Any]] | Mapping[str, Any] | float | bool | None
+Value = Source | Sequence[Source] | Json
 
 REFERENCE = re.compile(r"s3://.*|(https?://.+)?/v1/(uploads/[^/]+|jobs/[^/]+/result)", re.DOTALL)
 

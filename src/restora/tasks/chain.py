@@ -127,6 +127,13 @@ class ChainTask(Task):
         parts += [step.task.estimate(step.params, files, extent, 0) for step in steps]
         return sum(work_s for work_s, _ in parts), all(is_quick for _, is_quick in parts)
 
+    def why_not_taken(self, name: str) -> str:
+        takers = [task.name for task in self._candidates() if name in task.params.model_fields]
+        if not takers:
+            return super().why_not_taken(name)
+        example = f'[{{"task": "{takers[0]}", "{name}": ...}}]'
+        return f"this is an option of the step {takers[0]}. Send it in steps, as {example}."
+
     def _candidates(self) -> list[Task]:
         variants = (task.for_kind(self.takes_video) for task in self.members)
         return [task for task in variants if task.takes_video == self.takes_video]

@@ -1,0 +1,1 @@
+"""Running several repairs as one job."""
