@@ -11,8 +11,9 @@ import pytest
 from PIL import Image, ImageFilter
 from playwright.sync_api import expect
 
+from restora.tasks.registry import TASKS
 from tests.clips import write_video
-from tests.pictures import blurred_pair, decode, encode
+from tests.pictures import blurred_pair, decode, encode, hazy
 from tests.running import Service, eventually
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -24,7 +25,7 @@ def choose(page, task):
 
 
 def give(page, name, content):
-    expect(page.locator("#tasks input")).to_have_count(5)
+    expect(page.locator("#tasks input")).to_have_count(len(TASKS))
     page.set_input_files("#files", {"name": name, "mimeType": "", "buffer": content})
 
 
@@ -37,6 +38,8 @@ def downloaded(page):
 @pytest.mark.parametrize(
     ("task", "shown", "artifacts"),
     [
+        ("Enhance", "Applied dehaze", 2),
+        ("Analyze", "Advised: deblur", 0),
         ("Deblur", "PSNR", 1),
         ("Dehaze", "Done", 2),
         ("Fuse", "Edges kept", 1),
@@ -55,7 +58,7 @@ def test_each_sample_gives_a_result_and_its_curl_command_works(visit, tmp_path, 
     shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
     script = f"export no_proxy='*'; {page.inner_text('#curl')}"
     printed = subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True, capture_output=True).stdout
-    if task == "Classify":
+    if task in ("Analyze", "Classify"):
         assert json.loads(printed)["output"] == json.loads(content)
     else:
         assert (tmp_path / f"result{Path(name).suffix}").stat().st_size == pytest.approx(
@@ -65,6 +68,7 @@ def test_each_sample_gives_a_result_and_its_curl_command_works(visit, tmp_path, 
 
 def test_a_photo_with_no_motion_data_shows_its_defocus(visit):
     page, sharp = visit(), Image.open(SAMPLES / "reference.png").convert("RGB")
+    choose(page, "Deblur")
     give(page, "soft.png", encode(np.array(sharp.filter(ImageFilter.GaussianBlur(2.5)))))
     page.click("#run")
     expect(page.locator("#metrics")).to_contain_text("Defocus")
@@ -73,6 +77,7 @@ def test_a_photo_with_no_motion_data_shows_its_defocus(visit):
 
 def test_a_drag_gives_the_motion_in_the_photos_pixels_at_any_zoom(visit):
     page = visit()
+    choose(page, "Deblur")
     give(page, "wide.png", encode(blurred_pair(200, 400)[0].repeat(6, 0).repeat(6, 1)))
     for _ in range(2):
         expect(page.locator("#draw-hint")).to_be_visible()
@@ -94,8 +99,8 @@ def test_a_drag_gives_the_motion_in_the_photos_pixels_at_any_zoom(visit):
 
 def test_the_keyboard_alone_runs_a_sample_and_moves_the_divider_in_the_dark(visit):
     page = visit(color_scheme="dark")
-    expect(page.locator("#tasks input")).to_have_count(5)
-    for key in ("Tab", "Tab", "ArrowRight", "Tab", "Tab", "Enter"):
+    expect(page.locator("#tasks input")).to_have_count(len(TASKS))
+    for key in ("Tab", "Tab", *["ArrowRight"] * 3, "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#split")).to_be_focused()
     edges = []
@@ -112,6 +117,7 @@ def test_the_keyboard_alone_runs_a_sample_and_moves_the_divider_in_the_dark(visi
 
 def test_a_phone_needs_no_sideways_scrolling(visit):
     page = visit(**PHONE)
+    choose(page, "Deblur")
     page.click("#sample")
     expect(page.locator("#artifacts img")).to_have_count(1)
     for control in ("#zoom", "#more summary", "#command summary"):
@@ -129,6 +135,18 @@ def test_videos_play_in_step(visit):
     assert page.evaluate(times) == pytest.approx([0.5, 0.5], abs=0.02)
     page.click("#play")
     eventually(lambda: min(both := page.evaluate(times)) > 1 and max(both) - min(both) < 0.04, 30)
+
+
+def test_a_task_for_both_kinds_of_file_shows_the_fields_for_a_video(visit, tmp_path):
+    page = visit()
+    give(page, "a.mp4", write_video(tmp_path / "a.mp4", [hazy(blurred_pair()[1])] * 6).read_bytes())
+    expect(page.locator("#field-format option")).to_have_text(["Default", "mp4", "mov"])
+    expect(page.locator("#field-kernel")).to_have_count(0)
+    page.fill("#field-steps", "dehaze")
+    page.click("#run")
+    expect(page.locator("#headline")).to_have_text("Applied dehaze")
+    assert downloaded(page)[0] == "a-enhance.mp4"
+    assert "-F video=@a.mp4" in page.text_content("#curl")
 
 
 def test_a_tiff_is_shown_and_its_name_stays_text(visit, tmp_path):
@@ -162,7 +180,8 @@ def test_errors_come_in_plain_words_beside_their_field(visit):
 
 def test_a_dropped_video_picks_its_task_and_its_job_can_be_cancelled(visit, service, tmp_path):
     page = visit()
-    expect(page.locator("#tasks input")).to_have_count(5)
+    expect(page.locator("#tasks input")).to_have_count(len(TASKS))
+    choose(page, "Fuse")
     video = write_video(tmp_path / "long.mp4", [blurred_pair(96, 128)[0]] * 3000).read_bytes()
     drop = """bytes => {
         const dataTransfer = new DataTransfer();

@@ -5,6 +5,7 @@ from restora.tasks.analyze.spec import ANALYZE
 from restora.tasks.classify.spec import CLASSIFY
 from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.dehaze.spec import DEHAZE
+from restora.tasks.enhance.spec import ENHANCE
 from restora.tasks.fuse.spec import FUSE
 from restora.tasks.stabilize.spec import STABILIZE
 from restora.tasks.task import Task
@@ -30,4 +31,4 @@ def companion_models() -> list[str]:
     return [name for task in TASKS.values() for name in task.companion_models]
 
 
-register(DEBLUR, DEHAZE, FUSE, STABILIZE, CLASSIFY, ANALYZE)
+register(ENHANCE, ANALYZE, DEBLUR, DEHAZE, FUSE, STABILIZE, CLASSIFY)

@@ -7,9 +7,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from restora.tasks.cost import Cost, Extent
+from restora.tasks.deblur.spec import DEBLUR
+from restora.tasks.dehaze.spec import DEHAZE
 from restora.tasks.output import Output
 from restora.tasks.page import Figure, Headline, Page, Sample
 from restora.tasks.params import Params
+from restora.tasks.stabilize.spec import STABILIZE
 from restora.tasks.task import FileField, OnVideo, Task
 from restora.tasks.video_params import TrimParams
 
@@ -57,6 +60,7 @@ ANALYZE = Task(
     params=Params,
     step="restora.tasks.analyze.step:Analyze",
     returns="application",
+    borrows=(DEBLUR, DEHAZE, STABILIZE),
     output=AnalyzeOutput,
     cost=Cost(megapixel_s=0.01, frame_s=0.25),
     video=OnVideo(
