@@ -31,6 +31,11 @@ through = np.exp(-50 / (cv2.GaussianBlur(disparity.astype(np.float32), (0, 0), 1
 hazy = to_bytes(photo / 255 * through + np.array([0.85, 0.85, 0.82]) * (1 - through))
 Image.fromarray(hazy).resize((560, 378), Image.Resampling.LANCZOS).save("samples/hazy.jpg", quality=95)
 
+wider = np.asarray(Image.fromarray(hazy).resize((600, 418), Image.Resampling.LANCZOS)) / np.float32(255)
+murky = blur_exactly(wider, MotionSpec(shift=(11, 5)), MARGIN, gamma=2.2)
+murky = murky + np.random.default_rng(0).normal(0, 0.002, murky.shape)
+Image.fromarray(to_bytes(murky)).save("samples/murky.jpg", quality=95)
+
 depth = (cv2.resize(disparity, (560, 378)) < np.median(disparity)).astype(np.float32)
 near, far = sweep(cv2.resize(photo, (560, 378), interpolation=cv2.INTER_AREA) / np.float32(255), depth, 2, 3)
 Image.fromarray(near).save("samples/near.jpg", quality=92)
@@ -54,11 +59,7 @@ Image.fromarray(to_bytes(spun / 255)).save("samples/digit.jpg", quality=90)
 
 rows = []
 with serving() as service:
-    for task, names, fields in (
-        ("deblur", ["blurred"], {"motion": MOTION.model_dump_json()}),
-        ("dehaze", ["hazy"], {}),
-        ("fuse", ["near", "far"], {}),
-    ):
-        uploads = [Path(f"samples/{name}.jpg").read_bytes() for name in names]
-        rows.append(np.hstack([decode(uploads[0]), service.run(task, *uploads, **fields).pixels]))
+    for name in ("murky", "blurred"):
+        upload = Path(f"samples/{name}.jpg").read_bytes()
+        rows.append(np.hstack([decode(upload), service.run("enhance", upload).pixels]))
 Image.fromarray(np.vstack(rows)).save("docs/samples.jpg", quality=88)

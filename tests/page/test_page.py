@@ -38,7 +38,7 @@ def downloaded(page):
 @pytest.mark.parametrize(
     ("task", "shown", "artifacts"),
     [
-        ("Enhance", "Applied dehaze", 2),
+        ("Enhance", "Applied deblur and dehaze", 3),
         ("Analyze", "Advised: deblur", 0),
         ("Deblur", "PSNR", 1),
         ("Dehaze", "Done", 2),

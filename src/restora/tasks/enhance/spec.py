@@ -93,7 +93,7 @@ ENHANCE = ChainTask(
         about="Finds blur, haze and shake, and repairs only what is wrong.",
         takes="A photo or a video",
         first=("steps",),
-        sample=Sample(("hazy.jpg",)),
+        sample=Sample(("murky.jpg",)),
         headlines=(
             Headline("Left unchanged. {output.unchanged.reason}"),
             Headline("Applied {output.steps.0.task}, {output.steps.1.task} and {output.steps.2.task}"),
