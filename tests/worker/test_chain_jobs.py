@@ -15,7 +15,7 @@ from tests.clips import film, tremor, write_video
 from tests.pictures import hazy
 from tests.running import WAIT, Service, eventually, redis_running
 
-SEGMENT, COUNT, SIZE = 8, 40, (192, 128)
+SEGMENT, COUNT, SIZE = 16, 64, (192, 128)
 STEPS = "stabilize,dehaze,deblur"
 
 
