@@ -86,7 +86,7 @@ class SharedPasses:
                 self._pause()
                 self._wait(lambda: name in self.found)
             if name in self.found:
-                return self.found[name]  # type: ignore[no-any-return]
+                return self.found[name]
             self.waiting_for[name] = 0
         result = find()
         with self.changed:

@@ -118,6 +118,8 @@ class VideoStep(Step[Options], ABC, Generic[Options, Plan]):
     registers_reference = False
     # Set this if `apply` splits badly across a CPU's cores. Several batches then run side by side.
     frames_in_parallel = False
+    # Set this if the step restores fine detail. The result of a finely encoded source is then not made smaller.
+    restores_detail = False
 
     @abstractmethod
     def analyse(self, source: Clip) -> Plan:

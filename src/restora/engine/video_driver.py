@@ -52,7 +52,9 @@ def run_on_video(
     is_as_asked = all(step.report.unchanged for step in chosen) and working.size == video.size
     encoding = None
     if not (is_as_asked and copy.is_possible(codec, len(index.times))):
-        encoding = Encoding(video, working, _crf(params, clip), gpu_index=gpu_index(context.runtime.device))
+        encoding = Encoding(
+            video, working, _crf(params, clip, chosen), gpu_index=gpu_index(context.runtime.device)
+        )
         writer.rehearse(encoding.add_stream, encoding.blank_packets)
 
     renderer = SegmentRenderer(
@@ -101,11 +103,14 @@ def _report_on(
     return json_outcome(gathered_reports(steps), destination.folder, destination.with_charts)
 
 
-def _crf(params: VideoParams, clip: FileClip) -> float | None:
+def _crf(params: VideoParams, clip: FileClip, steps: Sequence[VideoStep[Any, Any]]) -> float | None:
     if params.quality or clip.working.codec == "prores":
         return params.crf
+    for_detail = any(step.restores_detail and not step.report.unchanged for step in steps)
     # This is a checkpoint, because another machine's trial could give a CRF that the finished segments lack.
-    found = checkpointed(clip.checkpoints, "crf", lambda: {"crf": matching_crf(clip.video, clip.working)})
+    found = checkpointed(
+        clip.checkpoints, "crf", lambda: {"crf": matching_crf(clip.video, clip.working, for_detail)}
+    )
     return float(found["crf"])
 
 

@@ -34,7 +34,7 @@ class ReferenceComparison(VideoStep[None, None]):
 
     def summarize(self, scores: list[Scores], plan: None) -> None:
         errors, similarities = (np.concatenate([x[key] for x in scores]).mean(0) for key in ("mse", "ssim"))
-        metrics = {}
+        metrics: dict[str, float] = {}
         for prefix, error, similarity in zip(PREFIXES, errors, similarities, strict=True):
             metrics |= {
                 f"{prefix}psnr": -10 * math.log10(max(error, 1e-10)),
