@@ -14,6 +14,8 @@ from restora.tasks.deblur.method.video.planes import least, local_mean, warped
 # The frames may differ by this many 8-bit levels, and by what a shift of this many pixels would change.
 TOLERANCE, TOLERANCE_PX = 4.0, 0.5
 TOLERANCE_SHARE = 0.25  # And by this share of the contrast nearby.
+# Faint textures are within that however unlike they are, so a second limit goes mostly by their contrast.
+FAINT, FAINT_SHARE = 1.3, 0.5
 SHADING = 0.7  # The share of a broad difference in brightness that is put down to the lighting.
 MIN_SIDE = 32  # OpenCV's flow needs this many pixels.
 
@@ -42,6 +44,7 @@ def match(own: np.ndarray, other: np.ndarray, own_plain: np.ndarray, other_plain
     steepness = local_mean(across * across + down * down, 2)
     contrast = local_mean(np.square(own - local_mean(own, 6)), 3)
     tolerance = TOLERANCE**2 + TOLERANCE_PX**2 * steepness + TOLERANCE_SHARE**2 * contrast
+    tolerance = np.minimum(tolerance, FAINT**2 + FAINT_SHARE**2 * contrast)
     excess = np.sqrt(np.abs(error) / tolerance)
     agreement = local_mean(least(np.clip(1.5 - 0.75 * excess, 0, 1), 1), 2)
     unblurred = np.clip(local_mean(error, 5) / (local_mean(plain_error, 5) + 2) - 1, 0, 1)

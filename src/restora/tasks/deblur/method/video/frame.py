@@ -17,7 +17,10 @@ from restora.tasks.deblur.method.video.solve import View, solve
 
 LUMA_ROUNDS, CHROMA_ROUNDS = 2, 1
 EDGE = 0.02  # In levels from 0 to 1.
-DARKEST = 0.6  # A result is at least this share of the darkest level that any of the frames shows nearby.
+# A result is used more as its fine detail goes from the first share of the frame's own to the second. Both count
+# detail of `GRAIN` levels as well.
+SOFTER, SHARPER, GRAIN = 0.8, 1.1, 0.002
+DARKEST = 0.7  # A result is at least this share of the darkest level that any of the frames shows nearby.
 MAX_SCALE_FOR_DETAIL = (
     0.8  # A frame that is solved smaller takes its finest detail from the sharpest neighbour.
 )
@@ -51,7 +54,7 @@ def changes_for(
         round(burst.longest_px / 4) + 1,
     )
     luma = np.maximum(luma, np.minimum(resized(DARKEST * local_mean(darkest, 1), burst.shape), own.luma))
-    trust = _trust(burst, matches, others, own_streaks)
+    trust = _trust(burst, matches, others, own_streaks) * _sharper(luma, own.luma, burst.half.shape)
     luma = (luma - own.luma) * resized(trust * tone.span, burst.shape)
     chroma = (chroma - cv2.split(own.chroma)) * (trust * tone.span)
 
@@ -115,6 +118,14 @@ def _trust(
     )
     moving = download(((lengths[0] + 1) / (lengths[1] + 1) * 2.5 - 0.75).clamp(0, 1))
     return confirmed * (1 - unblurred) * local_mean(least(moving, 1), 2) * burst.own.reduced.scene
+
+
+def _sharper(after: np.ndarray, before: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """0 where a result has less fine detail than the frame had, and 1 where it has more."""
+    gained, had = (
+        local_mean(resized(np.square(x - local_mean(x, 1)), shape), 4) + GRAIN**2 for x in (after, before)
+    )
+    return local_mean(np.clip((gained / had - SOFTER) / (SHARPER - SOFTER), 0, 1), 2)
 
 
 def _with_detail(

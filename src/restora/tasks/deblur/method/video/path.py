@@ -9,7 +9,7 @@ from restora.tasks.deblur.method.video.spectra import at_windows
 from restora.tasks.stabilize.method.mesh import Mesh
 from restora.tasks.stabilize.method.render import as_stored
 
-REACH = 4  # Frames on either side.
+REACH = 5  # Frames on either side.
 NEIGHBOURS = 3  # Of those, the number that are used. Five gain 0.1 dB more, in half as much time again.
 # A frame's weight halves if its streaks are this long, in a proxy's pixels, or if it is this many frames away.
 DOUBTED_PX, DOUBTED_FRAMES = 8.0, 2.6

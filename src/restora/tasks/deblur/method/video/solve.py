@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.video.windows import Windows
 
-SMOOTHING = 0.03  # The weight of the penalty on gradients, where a sharp frame's data has 1.
+SMOOTHING = 0.02  # The weight of the penalty on gradients, where a sharp frame's data has 1.
 DAMPING = 0.002
 COARSE = 0.01  # The roughness below which neighbours are ignored: that of a wave of about 60 px.
 

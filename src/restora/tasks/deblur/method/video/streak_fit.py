@@ -4,6 +4,8 @@ The path alone is not enough: it misses a jolt between two frames, and whatever 
 Sizes are in a proxy's pixels, and the constants were tuned on clips from `benchmarks.shaken_clips`.
 """
 
+from itertools import product
+
 import numpy as np
 from scipy.linalg import solveh_banded
 
@@ -14,8 +16,11 @@ from restora.tasks.stabilize.method.mesh import PROXY_SIDE, Mesh
 SHUTTERS = np.linspace(0, 1, 11)  # The shares of a frame's time that are tried.
 NOISE = 150.0  # In levels squared. Fainter detail is at the encoder's mercy.
 # The share of the power that survives any blur, through leakage and the encoder's prediction.
-UNBLURRED = 0.08
-ROUNDS = 16
+UNBLURRED = 0.06
+ROUNDS = 9  # From each start.
+# The fit has no slope where a streak has no length, or lies across the true one. So short streaks start from
+# each of these in turn, with a prior that has this share of its weight at first.
+STARTS_PX, LOOSE = np.array([[1.2, 1.6], [1.6, -1.2]]), 1 / 16
 OUTLIER = 0.5  # A larger error in the log of a ratio counts for ever less.
 DATA_WEIGHT = 0.3
 # The likely error of a streak from the path: in pixels, and as shares of the speed and of the acceleration.
@@ -84,20 +89,26 @@ def fit_streaks(
     change[[0, -1]] = np.maximum(change[[0, -1]], speed[[0, -1]])  # The path is unknown beyond its ends.
     likely_px = ERROR_PX + max(shutter, 0.3) * (SPEED_ERROR * speed + ACCELERATION_ERROR * change)
     basis = _basis(velocities / (speed[:, None, None, None] + 1), mesh) * likely_px[:, None, None, None, None]
-    # No streak has a slope where its length is 0, so each starts a little way off.
-    start = shutter * velocities + np.float32([0.11, 0.17])
+    start = shutter * velocities
     local_basis = at_windows(basis.reshape(*basis.shape[:3], -1)).reshape(len(basis), -1, 2, UNKNOWNS - 1)
     local_start, unknowns = at_windows(start), np.zeros((len(start), UNKNOWNS))
-    for _ in range(ROUNDS):
+    bends = shutter**2 / 2 * at_windows(accelerations)
+    for start_px, done in product(STARTS_PX, range(ROUNDS)):
         heartbeat()
-        streaks = local_start + np.einsum("twak,tk->twa", local_basis, unknowns[:, :-1])
-        step = _step(spectra, streaks, shutter**2 / 2 * at_windows(accelerations), local_basis, unknowns)
-        moved = np.abs(np.einsum("twak,tk->twa", local_basis, step[:, :-1])).max((1, 2))
+        if not done:
+            lengths = np.linalg.norm(local_start + _offsets(local_basis, unknowns), axis=-1).mean(1)
+            unknowns[:, :2] += start_px * (np.maximum(1 - lengths / 2, 0) / likely_px)[:, None]
+        streaks = local_start + _offsets(local_basis, unknowns)
+        step = _step(spectra, streaks, bends, local_basis, unknowns, min(LOOSE * 2**done, 1))
         limit = 1.5 + 0.4 * np.linalg.norm(streaks, axis=-1).mean(1)
-        unknowns += step * (limit / np.maximum(moved, limit))[:, None]
-        if moved.max() < 0.05:
-            break
-    return (start + np.einsum("trcak,tk->trca", basis, unknowns[:, :-1])).astype(np.float32)
+        unknowns += (
+            step * (limit / np.maximum(np.abs(_offsets(local_basis, step)).max((1, 2)), limit))[:, None]
+        )
+    return (start + _offsets(basis, unknowns)).astype(np.float32)
+
+
+def _offsets(basis: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
+    return np.einsum("t...k,tk->t...", basis, unknowns[:, :-1])
 
 
 def _squares(vectors: np.ndarray) -> np.ndarray:
@@ -116,7 +127,12 @@ def _basis(directions: np.ndarray, mesh: Mesh) -> np.ndarray:
 
 
 def _step(
-    spectra: ShotSpectra, streaks: np.ndarray, bends: np.ndarray, basis: np.ndarray, unknowns: np.ndarray
+    spectra: ShotSpectra,
+    streaks: np.ndarray,
+    bends: np.ndarray,
+    basis: np.ndarray,
+    unknowns: np.ndarray,
+    hold: float,
 ) -> np.ndarray:
     """A pair ties only its two frames, so the normal equations are banded."""
     errors, slopes = spectra.errors(streaks, bends, SOFTNESS_ERROR * unknowns[:, -1].clip(-4, 8))
@@ -143,7 +159,7 @@ def _step(
 
     # The prior has heavy tails: most frames follow the path, and a jolt does not at all.
     prior = np.ones_like(unknowns)
-    prior[:, :-1] = 1 / (1 + np.square(unknowns[:, :-1]).sum(1, keepdims=True) / 8)
+    prior[:, :-1] = hold / (1 + np.square(unknowns[:, :-1]).sum(1, keepdims=True) / 8)
     bands, rhs = np.zeros((2 * UNKNOWNS, *unknowns.shape)), -prior * unknowns
     bands[0] = 1.1 * prior
     for column in range(2 * UNKNOWNS):
