@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -40,7 +41,7 @@ class ShakenClip:
         for number in range(count):
             steps = 2 + int(2.5 * self.camera.speed_px * self.camera.shutter * self.unit)
             moments = number + self.camera.shutter * ((np.arange(steps) + 0.5) / steps - 0.5)
-            blurred = sum(self._view(moment) for moment in moments) / steps
+            blurred = reduce(np.add, map(self._view, moments)) / steps
             noise = self.camera.noise * self.rng.standard_normal(blurred.shape, np.float32)
             yield _stored(blurred, noise), _stored(self._view(number), 0)
 
@@ -49,7 +50,7 @@ class ShakenClip:
         x, y = (np.arange(side, dtype=np.float32) - side / 2 for side in self.size)
         times = moment + camera.readout * y[:, None, None] / height
         sway = (np.sin(self.turns * times + self.phases) / self.turns).sum(2).T[..., None]
-        across, down, roll = np.float32(sway * camera.speed_px * self.unit / np.sqrt(5))
+        across, down, roll = (sway * camera.speed_px * self.unit / np.sqrt(5)).astype(np.float32)
         y, roll = y[:, None], roll / width
         near = 1 + camera.parallax * y / height
         x, y = x + near * across - roll * y, y + near * down + roll * x

@@ -29,7 +29,6 @@ def plain():
 
 def test_blurred_frames_gain_and_none_loses(plain):
     gained = gains(plain.lumas, filmed(), truth())
-    print(gained, plain.output)
     assert gained.mean() > 11 and gained.min() >= 0
     assert plain.output["shots"][0]["shutter"] == pytest.approx(0.8, abs=0.12)
 
@@ -74,7 +73,6 @@ def test_blur_is_found_in_a_clip_that_was_stabilized_before():
         for clip in (filmed(), truth())
     )
     gained = gains(deblur(before).lumas, before, sharp)
-    print(gained)
     assert gained.mean() > 11 and gained.min() > -0.5
 
 
@@ -96,7 +94,6 @@ def test_a_subject_that_the_camera_follows_is_not_harmed():
         lumas[place] = subject
     result = deblur(lumas).lumas
     errors = [np.sqrt(np.square(result[place] - subject)[4:-4, 4:-4].mean()) for place in places]
-    print(errors)
     assert max(errors) < 3.5
     assert gains(result, lumas, truth(), np.s_[8:-8, 200:-8]).mean() > 4
 
@@ -133,7 +130,6 @@ def test_every_layout_is_deblurred_within_the_mask_alone(colour, turns):
     white, alpha = np.zeros((HEIGHT, WIDTH, 1), np.uint8), colour.subsampling == (1, 1)
     white[:100, :200] = 255
     result = deblur(filmed()[:6], {"mask": Picture(white)}, colour, alpha, turns)
-    print(gains(result.lumas, filmed()[:6], truth()[:6], np.s_[8:100, 8:200]))
     assert gains(result.lumas, filmed()[:6], truth()[:6], np.s_[8:100, 8:200]).mean() > 4
     assert np.array_equal(result.lumas[:, white[..., 0] == 0], filmed()[:6, white[..., 0] == 0])
     for before, after in zip(result.before, result.after, strict=True):
@@ -151,7 +147,6 @@ def test_a_large_frame_takes_its_finest_detail_from_a_sharper_neighbour(monkeypa
     with_detail = gains(deblur(filmed()[:6]).lumas, filmed()[:6], truth()[:6])
     monkeypatch.setattr("restora.tasks.deblur.method.video.frame.MAX_SCALE_FOR_DETAIL", 0)
     without = gains(deblur(filmed()[:6]).lumas, filmed()[:6], truth()[:6])
-    print(with_detail, without)
     assert with_detail.mean() > without.mean() + 0.5
 
 
@@ -163,7 +158,6 @@ def test_a_file_is_deblurred_across_its_segments(tmp_path):
         for path in (outcome.result.path, source)
     )
     gained = gains(after, before, truth(17))
-    print(gained, outcome.output)
     assert gained.min() > -0.5 and gained[10:].mean() > 4.5
     assert DeblurVideoOutput(**outcome.output).blur.length_px == pytest.approx(6, abs=1.5)
 

@@ -80,7 +80,7 @@ def resized(plane: np.ndarray, shape: tuple[int, ...], enlarging: int = cv2.INTE
 def warped(plane: np.ndarray, flow: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`plane` where `flow`, (h, w, 2), points from each pixel."""
     x_and_y = flow + grid(flow.shape[:2])
-    return cv2.remap(plane, x_and_y, None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(plane, x_and_y, None, how, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(4)
