@@ -17,7 +17,7 @@ class ImageParams(Params):
     """The fields of every task that returns an image."""
 
     format: Annotated[ImageFormat | None, BeforeValidator(format_word)] = Field(
-        None, description="The result's: png, jpeg, webp, tiff or avif. By default, that of the input."
+        None, description="The result's format, by default the input's: png, jpeg, webp, tiff or avif."
     )
     quality: int | None = Field(
         None,
