@@ -29,7 +29,8 @@ def plain():
 
 def test_blurred_frames_gain_and_none_loses(plain):
     gained = gains(plain.lumas, filmed(), truth())
-    assert gained.mean() > 11 and gained.min() >= 0
+    assert gained.mean() > 11
+    assert gained.min() >= 0
     assert plain.output["shots"][0]["shutter"] == pytest.approx(0.8, abs=0.12)
 
 
@@ -48,7 +49,8 @@ def test_the_chroma_is_deblurred_too(plain):
 
 def test_a_sharp_frame_is_passed_on_untouched():
     result = deblur(filmed(0.5))
-    assert result.after[3] is result.before[3] and result.after[1] is not result.before[1]
+    assert result.after[3] is result.before[3]
+    assert result.after[1] is not result.before[1]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,8 @@ def test_blur_is_found_in_a_clip_that_was_stabilized_before():
         for clip in (filmed(), truth())
     )
     gained = gains(deblur(before).lumas, before, sharp)
-    assert gained.mean() > 11 and gained.min() > -0.5
+    assert gained.mean() > 11
+    assert gained.min() > -0.5
 
 
 def test_a_thing_that_crosses_the_scene_leaves_no_ghost():
@@ -114,7 +117,8 @@ def test_bars_and_a_caption_stay_as_they_are():
     lumas[:, stamp > 127] = 235
     boxed = np.pad(lumas, ((0, 0), (20, 20), (0, 0)), constant_values=16)
     result = deblur(boxed).lumas
-    assert (result[:, :20] == 16).all() and (result[:, -20:] == 16).all()
+    assert (result[:, :20] == 16).all()
+    assert (result[:, -20:] == 16).all()
     assert np.abs(result - boxed)[:, 20:-20][:, stamp > 127].max() <= 2
     assert gains(result[:, 20:-20], lumas, truth(20), np.s_[64:-8, 8:-8]).mean() > 4.5
 
@@ -158,7 +162,8 @@ def test_a_file_is_deblurred_across_its_segments(tmp_path):
         for path in (outcome.result.path, source)
     )
     gained = gains(after, before, truth(17))
-    assert gained.min() > -0.5 and gained[10:].mean() > 4.5
+    assert gained.min() > -0.5
+    assert gained[10:].mean() > 4.5
     assert DeblurVideoOutput(**outcome.output).blur.length_px == pytest.approx(6, abs=1.5)
 
 

@@ -23,7 +23,7 @@ RUN_FRAMES, FRAMES_PER_RUN, MAX_RUNS = 16, 300, 6  # The trial encodes a run of 
 TRIAL_CRF = 20
 CRF_PER_HALVING = 5  # It was from 3.7 to 5.5 on ten real clips, with x264.
 MAX_CRF = 26  # A starved source gets more bytes than it had, so that it loses no more detail.
-DETAIL_CRF = 10  # The lowest for a step that restores fine detail. At 18, a sharp frame loses up to 4 dB.
+DETAIL_CRF = 6  # The lowest for a step that restores fine detail. At 18, a sharp frame loses up to 4 dB.
 AREA_EXPONENT = 0.75  # The usual rule for how the bit rate of equal quality grows with the frame's area.
 
 
