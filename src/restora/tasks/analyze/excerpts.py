@@ -75,11 +75,15 @@ class Excerpt:
         return screen.upright_picture.width / screen.upright_shape[1] / screen.mesh.width
 
 
-def excerpts_of(clip: Clip, context: RunContext) -> Iterator[Excerpt]:
-    rate = clip.frame_rate
+def sampling_for(frames: int, rate: float) -> tuple[int, int, int]:
+    """The number of excerpts, the frames in each, and the step from one frame that is tracked to the next."""
+    count = min(max(round(frames / rate / STRETCH_S), MIN_EXCERPTS), MAX_EXCERPTS)
     length = min(max(round(EXCERPT_S * rate), MIN_FRAMES), MAX_FRAMES)
-    stride = max(round(length / EXCERPT_S / MAX_TRACKED_RATE), 1)
-    count = min(max(round(clip.expected_frames / rate / STRETCH_S), MIN_EXCERPTS), MAX_EXCERPTS)
+    return count, length, max(round(length / EXCERPT_S / MAX_TRACKED_RATE), 1)
+
+
+def excerpts_of(clip: Clip, context: RunContext) -> Iterator[Excerpt]:
+    count, length, stride = sampling_for(clip.expected_frames, clip.frame_rate)
     for index, frames in enumerate(clip.excerpts(count, length)):
         context.progress(index / count)
         yield Excerpt(islice(frames, 0, None, stride), clip.upright_aspect, context)

@@ -7,11 +7,11 @@ from restora.engine.frames import Frames, VideoFrame
 from restora.engine.step import VideoStep
 from restora.tasks.analyze.excerpts import Excerpt, excerpts_of
 from restora.tasks.analyze.findings import Blur, output_of
-from restora.tasks.analyze.method.scores import ADVISED_TREMOR_PX_S, SHAKE_CURVE
+from restora.tasks.analyze.method.scores import ADVISED_TREMOR_PX_S, SHAKE_CURVE, graded_haze
 from restora.tasks.analyze.models import model_of
 from restora.tasks.deblur.method.video.streaks import ADVISED_QUANTILE, blur_score
-from restora.tasks.dehaze.method.frame import plan_for
 from restora.tasks.dehaze.spec import DEHAZE
+from restora.tasks.dehaze.video_frames import plan_for_frame
 from restora.tasks.video_params import TrimParams
 
 
@@ -28,10 +28,10 @@ class AnalyzeVideo(VideoStep[TrimParams, None]):
         return frames
 
     def _haze(self, excerpt: Excerpt) -> float:
-        model, frame = model_of(DEHAZE, self.context), excerpt.first
-        pixels = np.rot90(frame.decoded.to_ndarray(format="rgb24"), frame.turns)
-        level = plan_for(model.network, np.ascontiguousarray(pixels), model.device).haze_level
-        return level and (1 + level) / 2
+        """The lower of the scores at its two ends, since dehaze does not act on a veil that only flits by."""
+        model = model_of(DEHAZE, self.context)
+        plans = (plan_for_frame(model.network, x, model.device) for x in (excerpt.first, excerpt.last))
+        return min(map(graded_haze, plans))
 
 
 def worst_tremor(excerpt: Excerpt, worst: float) -> float:

@@ -33,6 +33,8 @@ MAX_WHOLE_PIXELS = 440_000  # A photo up to this size gets deblur's own diagnosi
 OVERVIEW_PIXELS = 150_000
 WINDOWS, WINDOW = 8, 192
 SPREAD = 2.0  # Parts at opposite edges count as being as unlike as parts whose logits differ by this much.
+# Set by hand, as shares of the photo's detail, of its outer sixth and of its middle ninth.
+MIN_SUBJECT_SHARE, MIN_SOFT_RIM, MAX_SOFT_MIDDLE = 0.15, 0.6, 0.3
 
 
 @torch.inference_mode()
@@ -40,14 +42,16 @@ def diagnose_quickly(network: Any, pixels: np.ndarray) -> Diagnosis:
     """`pixels` is (H, W, 1 or 3), uint8 or uint16. The result's maps may cover only a sample of the photo."""
     height, width, _ = pixels.shape
     if height * width <= MAX_WHOLE_PIXELS:
-        return diagnose(network, to_planes(pixels), heartbeat)
+        found = diagnose(network, to_planes(pixels), heartbeat)
+        return _unless_meant(found, found.maps)
     scale = (OVERVIEW_PIXELS / (height * width)) ** 0.5
     small = diagnose(network, _small_copy(pixels, scale), heartbeat)
     overview = replace(small, length_px=small.length_px / scale, radius_px=small.radius_px / scale)
     if overview.is_clear_at(scale) or min(height, width) < MIN_SIDE:
-        return overview
+        return _unless_meant(overview, overview.maps)
     closer = [other for other in survey_scales(height * width) if other > scale]
-    return _from_windows(network, pixels, overview, next(filter(overview.is_clear_at, closer), closer[-1]))
+    found = _from_windows(network, pixels, overview, next(filter(overview.is_clear_at, closer), closer[-1]))
+    return _unless_meant(found, overview.maps)
 
 
 def representatives(features: Tensor, weights: Tensor, count: int) -> tuple[list[int], Tensor]:
@@ -65,6 +69,15 @@ def representatives(features: Tensor, weights: Tensor, count: int) -> tuple[list
         left = torch.minimum(left, costs[chosen[-1]])
     covered = weights.new_zeros(len(chosen)).index_add_(0, costs[chosen].argmin(0), weights)
     return chosen, covered / weights[chosen]
+
+
+def _unless_meant(found: Diagnosis, whole: BlurMaps) -> Diagnosis:
+    """Streaks all round a sharp subject are no fault: the camera followed it, or they are fur or grass out of focus."""
+    soft = ((whole.moved > 0) | (whole.defocused > 0)).float()
+    sixths = F.adaptive_avg_pool2d(soft, 6)[0, 0].cpu()
+    rim, middle = (sixths.sum() - sixths[1:5, 1:5].sum()) / 20, sixths[2:4, 2:4].mean()
+    is_meant = found.sharp_share >= MIN_SUBJECT_SHARE and rim >= MIN_SOFT_RIM and middle <= MAX_SOFT_MIDDLE
+    return replace(found, motion_evidence=0.0) if is_meant else found
 
 
 def _small_copy(pixels: np.ndarray, scale: float) -> Tensor:

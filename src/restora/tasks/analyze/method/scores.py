@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 from restora.tasks.deblur.method.blind.diagnosis import MAX_SHARP_SHARE, MIN_DEFOCUSED_SHARE, Diagnosis
+from restora.tasks.dehaze.method.frame import HazePlan
+from restora.tasks.dehaze.method.fusion import split_maps, transmission
 
 ADVISED = 0.5
 # Half a proxy's pixel a frame. A walk with a camera's own stabilization on, which looks steady, has up to 11.
 ADVISED_TREMOR_PX_S = 15.0
+THICKNESS_SHARE = 0.2  # Of the range of haze scores that advise a repair, this much is set by the thickness.
 BLUR_UNIT = 0.002  # Each such share of the photo's side that its mean blur covers adds 1 to the amount.
 
 
@@ -35,3 +38,11 @@ def blur_amount(found: Diagnosis, pixels: int) -> float:
         return 0.0
     soft = min(found.defocused_share / MIN_DEFOCUSED_SHARE, MAX_SHARP_SHARE / (found.sharp_share + 1e-9))
     return max(found.motion_evidence, soft)
+
+
+def graded_haze(plan: HazePlan) -> float:
+    """Dehaze's probability is near 1 for mist and fog alike, so the share of the light that is lost counts too."""
+    if plan.haze_score < ADVISED:
+        return plan.haze_score
+    lost = 1 - float(transmission(plan.flat[:, :3], split_maps(plan.maps)[0]).mean().clamp(max=1))
+    return ADVISED + (plan.haze_score - ADVISED) * (1 - THICKNESS_SHARE * (1 - lost))
