@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from restora.tasks.analyze.method.scores import ADVISED
 
-DECIMALS = 3
+DECIMALS = 4
 
 
 class Blur(NamedTuple):

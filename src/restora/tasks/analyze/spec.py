@@ -22,6 +22,10 @@ USUAL_SAMPLED_FRAMES = 530  # What is sampled of a long clip at 30 frames a seco
 class Fault(Output):
     score: float = Field(description="From 0 to 1. It grows with the fault; from 0.5, a repair is advised.")
 
+    def __str__(self) -> str:
+        """Rounded down, so that only a score that advises a repair shows as 0.50."""
+        return f"{int(100 * self.score) / 100:.2f}"
+
 
 class BlurFault(Fault):
     kind: Literal["none", "motion", "defocus"] = Field(description="none if no repair is advised.")
@@ -40,8 +44,8 @@ class AnalyzeOutput(Output):
 
     def remark(self) -> str:
         size = "" if self.blur.kind == "none" else f" ({self.blur.kind}, {self.blur.length_px:.0f} px)"
-        scores = [f"blur {self.blur.score:.3f}{size}", f"haze {self.haze.score:.3f}"]
-        scores += [f"shake {self.shake.score:.3f}"] if self.shake else []
+        scores = [f"blur {self.blur}{size}", f"haze {self.haze}"]
+        scores += [f"shake {self.shake}"] if self.shake else []
         return f"needs {', '.join(step.task for step in self.steps) or 'nothing'}: {', '.join(scores)}"
 
 

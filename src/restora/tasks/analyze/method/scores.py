@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 
 # From `python -m recipes.analyze`.
 BLUR_CURVE = Curve(below=2.0, above=2.0)
-SHAKE_CURVE = Curve(below=2.0, above=2.0)
+SHAKE_CURVE = Curve(below=3.0, above=2.4)
 
 
 def blur_amount(found: Diagnosis, pixels: int) -> float:
