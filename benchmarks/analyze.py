@@ -13,12 +13,14 @@ import cv2
 
 from benchmarks.harness import encode, mosaic, serving, shaky_clip
 from recipes.deblur.cases import to_bytes
+from recipes.stabilize.cases import write_video
 from restora.limits import Limits
 from restora.media.image.files import read_image
 from restora.tasks.extensions import is_video
 
 PHOTO_ROUNDS = 5
 CLIP_S, CLIP_REPEATS = 4, (3, 15, 45)
+LIKE_A_PHONE = {"b": "10M", "g": "30", "preset": "superfast"}
 SPARE_S = 0.3  # A photo may take twice as long as decoding it, and this much more.
 
 
@@ -31,7 +33,9 @@ def generated_files(folder: Path) -> list[Path]:
     }
     for name, pixels in photos.items():
         (folder / f"12 MP, {name}.jpg").write_bytes(encode(pixels, ".jpg"))
-    short = shaky_clip(folder / "short.mp4", CLIP_S)
+    with av.open(shaky_clip(folder / "large.mp4", CLIP_S)) as container:
+        frames = (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+        short = write_video(folder / "short.mp4", frames, options=LIKE_A_PHONE)
     clips = [repeated(short, folder / f"1080p, {CLIP_S * count} s.mp4", count) for count in CLIP_REPEATS]
     return [*folder.glob("*.jpg"), *clips]
 

@@ -28,13 +28,14 @@ from restora.tasks.deblur.method.blind.diagnosis import (
 from restora.tasks.deblur.method.blind.maps import BlurMaps
 from restora.tasks.deblur.method.blind.passes import Passes, reduced, window_starts
 
-# These bound the time. Either way, the network sees about half a megapixel.
+# These bound the time: the network sees no more than about half a megapixel.
 MAX_WHOLE_PIXELS = 440_000  # A photo up to this size gets deblur's own diagnosis.
-OVERVIEW_PIXELS = 150_000
-WINDOWS, WINDOW = 8, 192
+OVERVIEW_PIXELS = 132_000
+WINDOW, WINDOW_COUNTS = 192, (4, 8)  # The further windows are looked at only if the first leave a doubt.
+PLAIN_SHARE = 0.9  # There is none if this share of the detail is alike. Set by hand.
 SPREAD = 2.0  # Parts at opposite edges count as being as unlike as parts whose logits differ by this much.
 # Set by hand, as shares of the photo's detail, of its outer sixth and of its middle ninth.
-MIN_SUBJECT_SHARE, MIN_SOFT_RIM, MAX_SOFT_MIDDLE = 0.15, 0.6, 0.3
+MIN_SUBJECT_SHARE, MIN_SOFT_RIM, MAX_SOFT_MIDDLE = 0.25, 0.5, 0.4
 
 
 @torch.inference_mode()
@@ -57,7 +58,8 @@ def diagnose_quickly(network: Any, pixels: np.ndarray) -> Diagnosis:
 def representatives(features: Tensor, weights: Tensor, count: int) -> tuple[list[int], Tensor]:
     """Choose up to `count` of the rows of `features`, (N, F), so that every row is near one: greedy k-medoids.
 
-    Also return, for each that is chosen, the weight of all the rows nearest to it, as a multiple of its own.
+    A larger `count` only adds to the choice. Also return, for each that is chosen, the weight of all the rows
+    nearest to it, as a multiple of its own.
     """
     costs = (features[:, None] - features).square().sum(2) * weights
     chosen: list[int] = []
@@ -93,7 +95,6 @@ def _from_windows(network: Any, pixels: np.ndarray, overview: Diagnosis, scale: 
     side = round(WINDOW / scale)
     tops, lefts = (window_starts(extent, side, side) for extent in pixels.shape[:2])
     corners = list(product(tops, lefts))
-    chosen, counts = representatives(*_parts(overview.maps, len(tops), len(lefts)), WINDOWS)
 
     def survey(index: int) -> Tensor:
         top, left = corners[index]
@@ -104,9 +105,16 @@ def _from_windows(network: Any, pixels: np.ndarray, overview: Diagnosis, scale: 
             maps = confirmed(maps, Passes(network, reduced(window, 0.5)).survey())
         return torch.cat(maps, 1)
 
-    on_cpu = overview.maps.moved.device.type == "cpu"
-    maps = BlurMaps.of(torch.cat(list(parallel_map(survey, chosen, on_cpu))))
-    return read_maps(maps, scale, counts.to(maps.moved.device).view(-1, 1, 1, 1))
+    parts, device = _parts(overview.maps, len(tops), len(lefts)), overview.maps.moved.device
+    surveyed: list[Tensor] = []
+    for count in WINDOW_COUNTS:
+        chosen, counts = representatives(*parts, count)
+        surveyed += parallel_map(survey, chosen[len(surveyed) :], device.type == "cpu")
+        found = read_maps(BlurMaps.of(torch.cat(surveyed)), scale, counts.to(device).view(-1, 1, 1, 1))
+        shares = {"none": found.sharp_share, "motion": found.moved_share, "defocus": found.defocused_share}
+        if shares[found.kind] >= PLAIN_SHARE:
+            break
+    return found
 
 
 def _parts(maps: BlurMaps, rows: int, columns: int) -> tuple[Tensor, Tensor]:
