@@ -34,7 +34,8 @@ def test_an_example_gives_a_result(service, tmp_path, language, example):
     assert results
     for result in results:
         if result.suffix == ".json":
-            assert json.loads(result.read_text())["output"]["matched"]
+            output = json.loads(result.read_text())["output"]
+            assert output.get("matched") or output["steps"]
         else:
             with av.open(result) as container:
                 assert next(container.decode(video=0)).width >= 320

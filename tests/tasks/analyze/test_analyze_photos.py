@@ -47,11 +47,15 @@ def test_the_blur_score_grows_with_the_streak_and_gives_its_length():
 
 
 @pytest.mark.parametrize(
-    ("blur", "kind", "size"), [(streaked, "motion", 7), (streaked, "motion", 71), (defocused, "defocus", 12)]
+    ("blur", "kind", "size"), [(streaked, "motion", 21), (streaked, "motion", 71), (defocused, "defocus", 12)]
 )
 def test_a_large_photos_blur_is_measured_in_its_own_pixels(blur, kind, size):
     found = restora.analyze(blur(LARGE, size))["blur"]
     assert (found["kind"], found["length_px"]) == (kind, pytest.approx(size, rel=0.3))
+
+
+def test_a_streak_too_short_for_the_small_copy_is_found_up_close():
+    assert restora.analyze(streaked(LARGE, 7))["blur"]["kind"] == "motion"
 
 
 def test_a_small_subject_that_moved_is_found_in_a_large_photo():

@@ -149,6 +149,11 @@ class VideoFile:
         with closing(self._frames_from(self.start_pts)) as frames:
             yield from islice(in_part(frames), start.number, None)
 
+    def frames_after(self, seconds: float) -> Generator[Any]:
+        """The part's frames from this long after its first, found by one seek."""
+        with closing(self._frames_from(self.start_pts + round(seconds / self.time_base))) as frames:
+            yield from takewhile(lambda frame: frame.pts < self.end_pts, frames)
+
     def _frames_from(self, pts: int, before: int = 0) -> Generator[Any]:
         def is_early(frame: Any) -> bool:
             return bool(frame.pts < pts)

@@ -5,7 +5,6 @@ from itertools import chain
 
 import av
 
-from restora.errors import InputError
 from restora.heartbeat import heartbeat
 from restora.media.video.seeking import VideoFile
 
@@ -19,17 +18,9 @@ class FrameSkipper:
 
     def frames_from(self, number: int) -> Iterator[av.VideoFrame] | None:
         """The frames from about this one on, by the average rate, or None if the video has ended by then."""
-        video = self.video
         if number - self.next_number > MAX_DECODED_GAP:
-            seconds = video.start_s + number * self._frame_s()
-            try:
-                part = video.part(seconds, None)
-            except InputError as error:
-                if error.field != "start_s":
-                    raise
-                return None  # The header overstated the length.
             self.frames.close()
-            self.frames, self.next_number = part.frames(), number
+            self.frames, self.next_number = self.video.frames_after((number - 0.5) * self._frame_s()), number
         frames = self._counted()
         for frame in frames:
             if self.next_number > number:

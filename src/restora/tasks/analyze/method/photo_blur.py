@@ -42,13 +42,15 @@ MIN_SUBJECT_SHARE, MIN_SOFT_RIM, MAX_SOFT_MIDDLE = 0.25, 0.5, 0.4
 def diagnose_quickly(network: Any, pixels: np.ndarray) -> Diagnosis:
     """`pixels` is (H, W, 1 or 3), uint8 or uint16. The result's maps may cover only a sample of the photo."""
     height, width, _ = pixels.shape
+    if min(height, width) < MIN_SIDE:  # Deblur leaves it alone, as a corner shows as well as the whole.
+        return diagnose(network, to_planes(pixels[:MIN_SIDE, :MIN_SIDE]), heartbeat)
     if height * width <= MAX_WHOLE_PIXELS:
         found = diagnose(network, to_planes(pixels), heartbeat)
         return _unless_meant(found, found.maps)
     scale = (OVERVIEW_PIXELS / (height * width)) ** 0.5
     small = diagnose(network, _small_copy(pixels, scale), heartbeat)
     overview = replace(small, length_px=small.length_px / scale, radius_px=small.radius_px / scale)
-    if overview.is_clear_at(scale) or min(height, width) < MIN_SIDE:
+    if overview.is_clear_at(scale):
         return _unless_meant(overview, overview.maps)
     closer = [other for other in survey_scales(height * width) if other > scale]
     found = _from_windows(network, pixels, overview, next(filter(overview.is_clear_at, closer), closer[-1]))
@@ -84,7 +86,7 @@ def _unless_meant(found: Diagnosis, whole: BlurMaps) -> Diagnosis:
 
 def _small_copy(pixels: np.ndarray, scale: float) -> Tensor:
     """Most of the reduction is done on integers, by halving, which OpenCV does many times faster."""
-    while scale < 0.3 and min(pixels.shape[:2]) > 1:
+    while scale < 0.3:
         height, width = (side // 2 for side in pixels.shape[:2])
         half = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
         pixels, scale = half.reshape(height, width, -1), 2 * scale
