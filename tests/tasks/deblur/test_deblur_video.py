@@ -181,10 +181,10 @@ def test_windows_blur_a_picture_as_its_streak_does(seed):
     shape, streak = tuple(rng.integers(70, 150, 2).tolist()), rng.uniform(-10, 10, 2)
     picture, windows = SCENES[0][: shape[0], : shape[1]], Windows(shape, 64, torch.device("cpu"))
     spectra = windows.spectra(torch.from_numpy(picture)[None])
-    assert np.allclose(windows.planes(spectra)[0], picture, atol=1e-5)
+    assert np.allclose(windows.planes(spectra, torch.ones(spectra.shape[1:]))[0], picture, atol=1e-5)
 
     streaks = torch.tensor(streak).float().expand(windows.rows, windows.columns, 2)
     moves = [np.column_stack([np.eye(2), share * streak]) for share in (np.arange(32) - 15.5) / 32]
     expected = np.mean([cv2.warpAffine(picture, x, shape[::-1], flags=cv2.INTER_LANCZOS4) for x in moves], 0)
-    blurred = windows.planes(spectra * windows.blur(streaks, 0 * streaks, 14))[0].numpy()
+    blurred = windows.planes(spectra, windows.blur(streaks, 0 * streaks, 14))[0].numpy()
     assert np.abs(blurred - expected)[10:-10, 10:-10].max() < 0.005

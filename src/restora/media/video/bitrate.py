@@ -23,7 +23,9 @@ RUN_FRAMES, FRAMES_PER_RUN, MAX_RUNS = 16, 300, 6  # The trial encodes a run of 
 TRIAL_CRF = 20
 CRF_PER_HALVING = 5  # It was from 3.7 to 5.5 on ten real clips, with x264.
 MAX_CRF = 26  # A starved source gets more bytes than it had, so that it loses no more detail.
-DETAIL_CRF = 6  # The lowest for a step that restores fine detail. At 18, a sharp frame loses up to 4 dB.
+# A step that restores fine detail gets a CRF that is this much lower, down to the second value. At the size of
+# their source, the sharp frames of a generated clip lose up to 2 dB to the encoder.
+DETAIL_BONUS, MIN_DETAIL_CRF = 5, 6
 AREA_EXPONENT = 0.75  # The usual rule for how the bit rate of equal quality grows with the frame's area.
 
 
@@ -46,7 +48,8 @@ def matching_crf(video: VideoFile, working: WorkingFormat, for_detail: bool = Fa
         return DEFAULT_CRF
     target = source_bytes * (math.prod(working.size) / math.prod(video.size)) ** AREA_EXPONENT
     crf = TRIAL_CRF + CRF_PER_HALVING * math.log2(trial_bytes / target)
-    return round(min(max(crf, DETAIL_CRF if for_detail else DEFAULT_CRF), MAX_CRF), 1)
+    crf = max(crf - DETAIL_BONUS, MIN_DETAIL_CRF) if for_detail else max(crf, DEFAULT_CRF)
+    return round(min(crf, MAX_CRF), 1)
 
 
 def _sizes_of_run(container: Any, stream: Any, encoding: Encoding) -> tuple[float, float]:

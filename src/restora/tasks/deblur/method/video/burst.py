@@ -91,6 +91,6 @@ class Burst:
     def _match(self, own: Tensor, other: Member) -> Match:
         heartbeat()
         guide = warped(other.reduced.guide, other.mesh_flow, cv2.INTER_CUBIC)
-        crossed = torch.cat([own * other.guide_blur, self._guide_spectra(guide) * self.own.guide_blur])
-        mine, theirs = download(self.tone.levels(self.half.planes(crossed)))
+        crossed = (own, other.guide_blur), (self._guide_spectra(guide), self.own.guide_blur)
+        mine, theirs = (download(self.tone.levels(self.half.planes(*pair))[0]) for pair in crossed)
         return match(mine, theirs, self.own.reduced.guide, guide)

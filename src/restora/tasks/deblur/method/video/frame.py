@@ -15,7 +15,6 @@ from restora.tasks.deblur.method.video.path import Sighting
 from restora.tasks.deblur.method.video.planes import Source, Tone, grid, least, local_mean, resized, warped
 from restora.tasks.deblur.method.video.solve import View, solve
 
-LUMA_ROUNDS, CHROMA_ROUNDS = 2, 1
 EDGE = 0.02  # In levels from 0 to 1.
 # A result is used more as its fine detail goes from the first share of the frame's own to the second. Both count
 # detail of `GRAIN` levels as well.
@@ -97,8 +96,9 @@ def _solved(burst: Burst, frames: Sequence[Aligned], own_streaks: Tensor) -> tup
         lumas.append(View(light, blur, valid_luma, member.weight))
         chromas.append(View(burst.tensor(chroma), member.guide_blur, burst.tensor(valid), member.weight))
     edge = EDGE * tone.slope(burst.tensor(frames[0].luma) + 0.1)
-    sharp = tone.levels(solve(windows, lumas, LUMA_ROUNDS, edge))
-    return download(sharp[0]), download(solve(half, chromas, CHROMA_ROUNDS, EDGE))
+    # The first step uses the frame alone. Where no neighbour is valid, the later ones would get there slowly.
+    sharp = tone.levels(solve(windows, lumas, [1, len(frames), len(frames)], edge))
+    return download(sharp[0]), download(solve(half, chromas, [len(frames)], EDGE))
 
 
 def _trust(

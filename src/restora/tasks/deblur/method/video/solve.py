@@ -28,35 +28,35 @@ class View:
     weight: Tensor  # (rows, columns, 1, 1): how far its blur and its alignment are believed.
 
 
-def solve(windows: Windows, views: Sequence[View], rounds: int, edge: Tensor | float) -> Tensor:
+def solve(windows: Windows, views: Sequence[View], counts: Sequence[int], edge: Tensor | float) -> Tensor:
     """The sharp planes of the first of `views`, by preconditioned steps on a least-squares fit.
 
     Args:
+        counts: The number of views that each step uses.
         edge: Steps between pixels that are larger than this are taken for edges, and are not smoothed.
     """
     roughness, own = windows.roughness(), views[0]
     # Coarse shading comes from the frame alone, since exposure and lighting change from frame to frame.
     fine = roughness / (roughness + COARSE)
-    gains, inverses, power = [], [], SMOOTHING * roughness + DAMPING
+    gains, inverses, power = [], {}, SMOOTHING * roughness + DAMPING
     for view in views:
         weight = view.weight if view is own else view.weight * fine
         # A step would overshoot in the valid part of a window, if it went by the window's mean.
         share = (1.3 * windows.means(view.valid)[..., None]).clamp_(0.1, 1)
         gains.append(view.blur.conj_physical().mul_(weight))
         power = power.addcmul((gains[-1] * view.blur).real, share)
-        if view is own or view is views[-1]:
-            inverses.append(power.reciprocal())
+        if len(gains) in counts:
+            inverses[len(gains)] = power.reciprocal()
 
     estimate = own.planes
-    # The first step uses the frame alone. Where no neighbour is valid, the later ones would get there slowly.
-    for used, inverse in [(views[:1], inverses[0])] + [(views, inverses[-1])] * rounds:
+    for count in counts:
         spectra = windows.spectra(estimate)
         pull = windows.spectra(_smoothing_pull(estimate, edge), "constant")
-        for view, gain in zip(used, gains, strict=False):
+        for view, gain in zip(views[:count], gains, strict=False):
             heartbeat()
-            misfit = (view.planes - windows.planes(spectra * view.blur)).mul_(view.valid)
+            misfit = (view.planes - windows.planes(spectra, view.blur)).mul_(view.valid)
             pull.addcmul_(windows.spectra(misfit, "constant"), gain)
-        estimate = estimate + windows.planes(pull.mul_(inverse))
+        estimate = estimate + windows.planes(pull, inverses[count])
     return estimate
 
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.compute.sizes import sizes_for
+
 
 class Windows:
     """Windows of `side` pixels, half a side apart, the first of which is centred on the picture's corner.
@@ -35,17 +37,22 @@ class Windows:
         pieces = padded.unfold(1, self.side, step).unfold(2, self.side, step)
         return torch.fft.rfft2(torch.mul(pieces, self.taper, out=planes.new_empty(pieces.shape)))
 
-    def planes(self, spectra: Tensor) -> Tensor:
-        """The inverse of `spectra`."""
-        step, pieces = self.step, torch.fft.irfft2(spectra, (self.side, self.side))
-        total = pieces.new_zeros(len(pieces), self.rows - 1, step, self.columns - 1, step)
-        halves = (slice(1, None), slice(step)), (slice(-1), slice(step, None))
-        for rows, tall in halves:
-            for columns, wide in halves:
-                total.addcmul_(
-                    pieces[:, rows, columns, tall, wide].transpose(2, 3), self.taper[tall, None, wide]
-                )
-        return total.flatten(3).flatten(1, 2)[:, : self.shape[0], : self.shape[1]]
+    def planes(self, spectra: Tensor, response: Tensor) -> Tensor:
+        """The inverse of `spectra`, once they are multiplied by `response`, which has no channels."""
+        # A CPU takes a few rows of windows at a time, which stay in its cache.
+        count = max(sizes_for(spectra.device).window_pixels // (self.columns * self.side**2), 1)
+        total = self.taper.new_zeros(len(spectra), self.rows + 1, self.step, self.columns - 1, self.step)
+        top, bottom = slice(self.step), slice(self.step, None)
+        for first in range(0, self.rows, count):
+            rows = slice(first, first + count)
+            pieces = torch.fft.irfft2(spectra[:, rows] * response[rows], (self.side, self.side)).transpose(
+                2, 3
+            )
+            for row, tall in ((first, top), (first + 1, bottom)):
+                band = total[:, row : row + pieces.shape[1]]
+                band.addcmul_(pieces[:, :, tall, 1:, top], self.taper[tall, None, top])
+                band.addcmul_(pieces[:, :, tall, :-1, bottom], self.taper[tall, None, bottom])
+        return total[:, 1:].flatten(3).flatten(1, 2)[:, : self.shape[0], : self.shape[1]]
 
     def blur(self, streaks: Tensor, bends: Tensor, longest_px: float) -> Tensor:
         """The spectra of the paths that `ShotBlur` describes, from fields of (rows, columns, 2)."""
