@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from restora.local import LocalRunner
+from restora.media.gyro.log import GyroLog
 from restora.media.image.picture import Picture
 from restora.media.video.colour import VideoColour
 from restora.service.settings import Settings
 from restora.tasks.deblur.method.video import burst
-from restora.tasks.deblur.method.video.streaks import blur_score, run_lengths
+from restora.tasks.deblur.method.video.streaks import blur_score, lengths_of, run_lengths
 from restora.tasks.deblur.method.video.windows import Windows
 from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.deblur.video_spec import DeblurVideoOutput
@@ -188,3 +189,20 @@ def test_windows_blur_a_picture_as_its_streak_does(seed):
     expected = np.mean([cv2.warpAffine(picture, x, shape[::-1], flags=cv2.INTER_LANCZOS4) for x in moves], 0)
     blurred = windows.planes(spectra, windows.blur(streaks, 0 * streaks, 14))[0].numpy()
     assert np.abs(blurred - expected)[10:-10, 10:-10].max() < 0.005
+
+
+def test_a_gyro_log_gives_the_speed_within_each_exposure():
+    """A tremor of 11 Hz is too fast for a path through 30 frames a second."""
+
+    def tremor(moment):
+        return sway(moment) / 3 + np.array([2.5 * np.sin(2.3 * moment), 2 * np.cos(2.4 * moment)])
+
+    ticks = np.arange(-2, 26, 1 / 16)
+    x, y = np.transpose([tremor(tick) for tick in ticks]) / 400
+    log = GyroLog(ticks / 30, np.gradient(np.column_stack([-y, x, 0 * x]), ticks / 30, axis=0), True)
+    true = np.array([2 * np.linalg.norm(tremor(n + 0.3) - tremor(n - 0.3)) for n in range(24)])
+    alone, helped = (deblur(filmed(0.6, 24, path=tremor), x, render=False) for x in ({}, {"gyro": log}))
+    errors = [np.abs(lengths_of(x.plan.blur.streaks) - true).mean() for x in (alone, helped)]
+    assert helped.output["gyro"]["used"]
+    assert errors[1] < 0.95 * errors[0]
+    assert 0.55 < helped.output["shots"][0]["shutter"] < alone.output["shots"][0]["shutter"] - 0.05

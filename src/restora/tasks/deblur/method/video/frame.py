@@ -19,7 +19,8 @@ EDGE = 0.02  # In levels from 0 to 1.
 # A result is used more as its fine detail goes from the first share of the frame's own to the second. Both count
 # detail of `GRAIN` levels as well.
 SOFTER, SHARPER, GRAIN = 0.8, 1.1, 0.002
-DARKEST = 0.7  # A result is at least this share of the darkest level that any of the frames shows nearby.
+# A result stays between these shares of the darkest and the brightest level that the frames show nearby.
+DARKEST, BRIGHTEST = 0.7, 1.25
 MAX_SCALE_FOR_DETAIL = (
     0.8  # A frame that is solved smaller takes its finest detail from the sharpest neighbour.
 )
@@ -48,11 +49,7 @@ def changes_for(
     own_streaks = burst.tensor(shutter * _own_velocity(burst, matches))
     luma, chroma = _solved(burst, [own, *others], burst.windows.means(own_streaks))
 
-    darkest = least(
-        np.min([resized(x.luma, burst.half.shape) for x in (own, *others)], 0),
-        round(burst.longest_px / 4) + 1,
-    )
-    luma = np.maximum(luma, np.minimum(resized(DARKEST * local_mean(darkest, 1), burst.shape), own.luma))
+    luma, chroma = _without_halos(burst, [own, *others], luma, chroma)
     trust = _trust(burst, matches, others, own_streaks) * _sharper(luma, own.luma, burst.half.shape)
     luma = (luma - own.luma) * resized(trust * tone.span, burst.shape)
     chroma = (chroma - cv2.split(own.chroma)) * (trust * tone.span)
@@ -99,6 +96,23 @@ def _solved(burst: Burst, frames: Sequence[Aligned], own_streaks: Tensor) -> tup
     # The first step uses the frame alone. Where no neighbour is valid, the later ones would get there slowly.
     sharp = tone.levels(solve(windows, lumas, [1, len(frames), len(frames)], edge))
     return download(sharp[0]), download(solve(half, chromas, [len(frames)], EDGE))
+
+
+def _without_halos(
+    burst: Burst, frames: Sequence[Aligned], luma: np.ndarray, chroma: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Limit a result to about the range of what the frames show nearby. Past that, it is mostly ringing."""
+    radius, own = round(burst.longest_px / 4) + 1, frames[0]
+
+    def extremes(planes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        low, high = least(np.min(planes, 0), radius), -least(-np.max(planes, 0), radius)
+        return local_mean(low, 1), local_mean(high, 1)
+
+    low, high = extremes([resized(frame.luma, burst.half.shape) for frame in frames])
+    low, high = resized(DARKEST * low, burst.shape), resized(BRIGHTEST * high, burst.shape)
+    luma = np.minimum(np.maximum(luma, np.minimum(low, own.luma)), np.maximum(high, own.luma))
+    low, high = (np.array(cv2.split(limit)) for limit in extremes([frame.chroma for frame in frames]))
+    return luma, np.minimum(np.maximum(chroma, low), high)
 
 
 def _trust(

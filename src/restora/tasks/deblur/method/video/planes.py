@@ -10,7 +10,7 @@ from torch import Tensor
 
 TOE = 0.05  # Keeps the slope of the curve finite at black.
 # A thin line that is this bright, and this much brighter than its surroundings, after so long a blur is a lamp's.
-LAMP_LEVEL, LAMP_CONTRAST, LAMP_STREAK_PX = 0.65, 0.25, 6
+LAMP_LEVEL, LAMP_CONTRAST, LAMP_STREAK_PX = 0.5, 0.16, 6
 
 
 @dataclass(frozen=True)

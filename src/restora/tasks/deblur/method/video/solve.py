@@ -13,8 +13,9 @@ from torch.nn import functional as F
 from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.video.windows import Windows
 
-SMOOTHING = 0.02  # The weight of the penalty on gradients, where a sharp frame's data has 1.
-DAMPING = 0.002
+SMOOTHING = 0.035  # The weight of the penalty on gradients, where a sharp frame's data has 1.
+MIN_SHARE = 0.6  # With more than a half, no step can overshoot by as much as it corrects.
+DAMPING = 0.008
 COARSE = 0.01  # The roughness below which neighbours are ignored: that of a wave of about 60 px.
 
 
@@ -41,8 +42,8 @@ def solve(windows: Windows, views: Sequence[View], counts: Sequence[int], edge: 
     gains, inverses, power = [], {}, SMOOTHING * roughness + DAMPING
     for view in views:
         weight = view.weight if view is own else view.weight * fine
-        # A step would overshoot in the valid part of a window, if it went by the window's mean.
-        share = (1.3 * windows.means(view.valid)[..., None]).clamp_(0.1, 1)
+        # A step would overshoot in the valid part of a window, if it went by the window's mean alone.
+        share = (1.3 * windows.means(view.valid)[..., None]).clamp_(MIN_SHARE, 1)
         gains.append(view.blur.conj_physical().mul_(weight))
         power = power.addcmul((gains[-1] * view.blur).real, share)
         if len(gains) in counts:
