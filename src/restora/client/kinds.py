@@ -9,7 +9,7 @@ from restora.client.calls import ApiError, Call, Flow, send_with_retries
 from restora.client.forms import REFERENCE, FilePart, open_part
 from restora.client.uploads import TUS
 from restora.job import Job
-from restora.tasks.extensions import HEAD_BYTES, has_video_extension, starts_like_video
+from restora.tasks.extensions import HEAD_BYTES, has_video_extension, looks_like_video
 
 HELD = re.compile(r"/v1/uploads/[^/#]+(?=(#.*)?$)|/v1/jobs/[^/]+(?=/result$)")
 
@@ -35,7 +35,7 @@ def is_video(source: Any, retries: int) -> Flow[bool]:
 
 def holds_video(part: FilePart) -> bool:
     part.file.seek(0)
-    return starts_like_video(part.file.read(HEAD_BYTES))
+    return looks_like_video(part.name, part.file.read(HEAD_BYTES))
 
 
 def upload_name(part: FilePart) -> str:

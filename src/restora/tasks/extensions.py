@@ -17,6 +17,7 @@ TS_PACKET_BYTES = 188
 HEAD_BYTES = 1024
 # Photos that are in MP4's container: HEIC, AVIF and Canon's CR3.
 STILL_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1", b"avif", b"avis", b"crx "}
+PHOTO_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8")
 QUICKTIME_BOXES = (b"moov", b"mdat", b"wide", b"free", b"skip")  # An old MOV starts with one of these.
 
 
@@ -56,13 +57,17 @@ def starts_like_video(head: bytes) -> bool:
     )
 
 
+def looks_like_video(name: str, head: bytes) -> bool:
+    """By a file's content or, where that is neither a video's nor a common photo's, by its extension."""
+    is_photo = head[4:8] == b"ftyp" or head.startswith(PHOTO_SIGNATURES) or head[8:12] == b"WEBP"
+    return starts_like_video(head) or (has_video_extension(name) and not is_photo)
+
+
 def is_video(path: Path) -> bool:
-    """By the file's content. One that is empty or cannot be read goes by its extension."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                if head := file.read(HEAD_BYTES):
-                    return starts_like_video(head)
+                return looks_like_video(path.name, file.read(HEAD_BYTES))
     return has_video_extension(path.name)
 
 

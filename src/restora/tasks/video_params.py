@@ -41,7 +41,10 @@ class VideoParams(TrimParams):
     )
     keep_location: KeepLocation = False
     max_side: int | None = Field(
-        None, ge=16, le=100_000, description="The result's longer side at most. The work is done at that size."
+        None,
+        ge=16,
+        le=100_000,
+        description="The result's longer side at most. The work is done at that size.",
     )
     format: Annotated[VideoFormat | None, Keyword] = Field(
         None, description="The result's container. By default, mov for ProRes and otherwise mp4."
