@@ -36,7 +36,7 @@ def draw_clip(
         if kind == "Shaken in part":
             middle = rng.uniform(0, FRAMES)
             path *= np.clip(3 - np.abs(np.arange(FRAMES) - middle) / (RATE / 3), 0, 1)[:, None]
-    first = rng.integers(len(footage) - FRAMES + 1)
+    first = int(rng.integers(len(footage) - FRAMES + 1))
     chroma, colour = np.full((MESH.height, MESH.width), 128, np.uint8), VideoColour(subsampling=(1, 1))
     frames = [
         VideoFrame([_view(footage[first + at], *path[at]), chroma, chroma], at, at / RATE, colour=colour)
