@@ -71,13 +71,13 @@ def main() -> None:
     )
     with TemporaryDirectory() as folder, serving() as service:
         for path in [*map(Path, sys.argv[1:]), *generated_files(Path(folder))]:
-            field, rounds = ("video", 1) if is_video(path) else ("image", PHOTO_ROUNDS)
+            rounds = 1 if is_video(path) else PHOTO_ROUNDS
             decode = (
-                partial(decode_clip, path) if is_video(path) else partial(read_image, path, field, Limits())
+                partial(decode_clip, path) if is_video(path) else partial(read_image, path, "image", Limits())
             )
             jobs, decodings = [], []
             for _ in range(rounds):
-                jobs.append(service.run("analyze", **{field: path.read_bytes()}))
+                jobs.append(service.run("analyze", path.read_bytes()))
                 decodings.append(seconds_of(decode))
             ours, theirs = statistics.median(job.seconds for job in jobs), statistics.median(decodings)
             steps = ", ".join(step["task"] for step in jobs[0].job["output"]["steps"]) or "nothing"
