@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 
 
 # From `python -m recipes.analyze`.
-BLUR_CURVE = Curve(below=2.0, above=2.0)
+BLUR_CURVE = Curve(below=3.0, above=0.6)
 SHAKE_CURVE = Curve(below=3.0, above=2.4)
 
 
