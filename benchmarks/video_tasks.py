@@ -111,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.video_tasks", description=__doc__)
     parser.add_argument("clip", type=Path, help="a hand-held clip whose frames are blurred by its shake")
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
-    parser.add_argument("--seconds", type=float, default=4, help="the clip's length for deblur and the chain")
+    parser.add_argument("--seconds", type=float, default=3, help="the clip's length for deblur and the chain")
     parser.add_argument(
         "--memory-height", type=int, default=180, help="the frames' height for the memory row"
     )
