@@ -29,7 +29,7 @@ def decoded(path: Path) -> Iterator[np.ndarray]:
 
 def psnr(frame: np.ndarray, sharp: np.ndarray) -> float:
     """At the best shift of up to half a pixel, since a bent streak has no fixed origin."""
-    moves = [np.array([[1, 0, x], [0, 1, y]]) for x in (-0.4, 0, 0.4) for y in (-0.4, 0, 0.4)]
+    moves = [np.array([[1.0, 0, x], [0, 1, y]]) for x in (-0.4, 0, 0.4) for y in (-0.4, 0, 0.4)]
     errors = [cv2.warpAffine(frame, move, SIZE, flags=cv2.INTER_CUBIC) - sharp for move in moves]
     return float(10 * np.log10(255**2 / min(np.square(x[RIM:-RIM, RIM:-RIM]).mean() for x in errors)))
 
