@@ -19,6 +19,15 @@ CREDITS = [  # The sources of the photos that the bundled models were trained on
     "CLIC 2025 (Unsplash photographers), Unsplash License",
     "GB82 (Gianni Rosato), CC0",
 ]
+MORE_CREDITS = [  # The sources of the further photos that some of them were trained on.
+    "Open Images (Flickr photographers), listed as CC BY 2.0",
+    "COCO (Flickr photographers), COCO's licence ids 4, 5, 7 and 8",
+    "Wikimedia Commons authors, CC0, CC BY, CC BY-SA or public domain",
+    "Unsplash and Pexels photographers, those sites' terms, in part inferred",
+    "DreamBooth (Google) and Face Research Lab London Set (DeBruine and Jones), CC BY 4.0",
+    "Budgie and Lomiri wallpapers, CC0, CC BY 4.0 or CC BY-SA 4.0",
+    "Tim Van Damme, Microsoft and bpatrik, from MIT repositories that state no licence for photos",
+]
 
 
 def read_folder(folder: Path) -> dict[Path, np.ndarray]:

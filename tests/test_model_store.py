@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
+from restora.compute.metrics import psnr
 from restora.compute.models import load_model
 from restora.compute.runtime import Runtime
 from restora.engine.runner import Engine, step_of
@@ -19,6 +21,7 @@ from restora.errors import SetupError
 from restora.limits import Limits
 from restora.model_store import (
     EARLIER_INTERFACES,
+    INTERFACE_VERSION,
     MANIFEST,
     Interface,
     ModelEntry,
@@ -27,10 +30,12 @@ from restora.model_store import (
     bundled_folder,
 )
 from restora.tasks.deblur.method.network import DeblurNetwork
+from restora.tasks.dehaze.method.frame import dehaze, plan_for
 from restora.tasks.dehaze.method.network import DehazeNetwork
 from restora.tasks.fuse.method.network import FocusNetwork
 from restora.tasks.registry import TASKS
 from restora.tasks.stabilize.method.network import CascadeNetwork
+from restora.train.export import export
 
 CPU = torch.device("cpu")
 
@@ -127,8 +132,17 @@ def test_each_bundled_interface_is_that_of_its_networks_source():
         assert ModelStore().entry(name).interface == source.interface
 
 
+class FirstDehazeNetwork(torch.nn.Module):
+    """The interface of 0.2.0: maps of 64 x 64, and no judgement. It undoes an even white haze."""
+
+    def forward(self, thumbnail: torch.Tensor) -> list[torch.Tensor]:
+        maps = torch.tensor([0, 0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 1, 0]).float()
+        return [maps[None, :, None, None].repeat(len(thumbnail), 1, 64, 64)]
+
+
 def test_models_whose_manifest_has_no_interfaces_still_load(tmp_path):
     store = ModelStore(shutil.copytree(bundled_folder(), tmp_path / "store"))
+    export(FirstDehazeNetwork(), store, "dehaze", "dehaze", store.entry("dehaze").recipe, [])
     manifest = json.loads((store.folder / MANIFEST).read_text())
     manifest["models"] = [entry for entry in manifest["models"] if entry["name"] != "deblur-blind"]
     for entry in manifest["models"]:
@@ -141,10 +155,14 @@ def test_models_whose_manifest_has_no_interfaces_still_load(tmp_path):
     for name in ("deblur", "dehaze", "fuse", "stabilize"):  # Each is run as it warms up.
         model = engine.runtime.bundled_model(name, step_of(TASKS[name]).warm_up, TASKS[name].companion_models)
         assert model.network.interface == EARLIER_INTERFACES[name]
+    clear = np.random.default_rng(0).integers(20, 230, (40, 40, 3), np.uint8)
+    photo = (0.7 * clear + 0.3 * 255).round().astype(np.uint8)
+    plan = plan_for(load_model(store, "dehaze", CPU).network, photo, CPU)
+    assert psnr(dehaze(photo, plan), clear) > 40
 
 
 def test_a_model_with_a_later_interface_is_refused(tmp_path):
     entry, store = ModelStore().entry("stabilize"), ModelStore(tmp_path)
-    store.add(replace(entry, interface=Interface(version=2)), ModelStore().read(entry))
+    store.add(replace(entry, interface=Interface(version=INTERFACE_VERSION + 1)), ModelStore().read(entry))
     with pytest.raises(SetupError, match="later release"):
         load_model(store, "stabilize", CPU)

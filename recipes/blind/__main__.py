@@ -10,7 +10,7 @@ from recipes.blind.fit import fit, validation
 from recipes.blind.pages import draw_page
 from recipes.blind.scenes import DevicePhotos
 from recipes.blind.shots import MARGIN
-from recipes.photos import CREDITS, read_folder, split
+from recipes.photos import CREDITS, MORE_CREDITS, read_folder, split
 from recipes.recipe import add_store_options, parser_for, publish, set_up
 from restora.compute.models import load_model
 from restora.model_store import ModelStore
@@ -18,15 +18,6 @@ from restora.tasks.deblur.method.blind.network import BlindNetwork
 
 NAME = "deblur-blind"
 PHOTOS_A_PAGE = 14
-MORE_CREDITS = [  # Of the bundled model's further photos. docs/development.md has their origins.
-    "Open Images (Flickr photographers), listed as CC BY 2.0",
-    "COCO (Flickr photographers), COCO's licence ids 4, 5, 7 and 8",
-    "Wikimedia Commons authors, CC0, CC BY, CC BY-SA or public domain",
-    "Unsplash and Pexels photographers, those sites' terms, in part inferred",
-    "DreamBooth (Google) and Face Research Lab London Set (DeBruine and Jones), CC BY 4.0",
-    "Budgie and Lomiri wallpapers, CC0, CC BY 4.0 or CC BY-SA 4.0",
-    "Tim Van Damme, Microsoft and bpatrik, from MIT repositories that state no licence for photos",
-]
 
 parser = parser_for("recipes.blind", __doc__, minutes=19)
 parser.add_argument("photos", type=Path, help="a folder of sharp photos")

@@ -1,7 +1,13 @@
 """Train the dehazing model and put it in the model store. Run it again to resume."""
 
-from recipes.dehaze.fit import add_folders, fit, sources_of, validation
-from recipes.photos import CREDITS
+from pathlib import Path
+
+import torch
+
+from recipes.dehaze.calibrate import calibrate
+from recipes.dehaze.fit import add_options, fit, sources_of, validation
+from recipes.dehaze.pretrained import load_timm_weights, stored_weights
+from recipes.photos import CREDITS, MORE_CREDITS
 from recipes.recipe import add_store_options, parser_for, publish, set_up
 from restora.tasks.dehaze.method.network import DehazeNetwork
 
@@ -11,14 +17,23 @@ DATA = [
     "BSDS500 (Arbelaez, Maire, Fowlkes and Malik), published for research",
     "Landscapes collected by github.com/yifan2/Image-Dehazing, licence not stated",
     *CREDITS,
+    *MORE_CREDITS,
+    "The scene encoder is timm's mobilenetv3_large_100.ra_in1k (Wightman), Apache-2.0, trained on ImageNet-1k",
 ]
 
-parser = parser_for("recipes.dehaze", __doc__, minutes=56)
-add_folders(parser)
+parser = parser_for("recipes.dehaze", __doc__, minutes=480)
+add_options(parser)
 add_store_options(parser)
+parser.add_argument(
+    "--encoder", type=Path, help="timm's weights for the scene encoder, in place of the bundled model's"
+)
 args = parser.parse_args()
 device = set_up(args)
 sources, held_out = sources_of(args)
-network, validate = DehazeNetwork().to(device), validation(held_out, device)
-done = fit(network, sources, validate, args.checkpoints / "dehaze.pt", args)
-publish(network, "dehaze", "INDOOR OUTDOOR PHOTOS", args, done, DATA, "dehaze", validate)
+network, validate = DehazeNetwork(), validation(held_out, device)
+network.load_state_dict(stored_weights() | {"calibration": network.calibration}, strict=False)
+if args.encoder:
+    load_timm_weights(network.scene, args.encoder)
+done = fit(network.to(device), sources, validate, args.checkpoints / "dehaze.pt", args)
+calibrate(network, held_out, done.steps)
+publish(network, "dehaze", "INDOOR OUTDOOR PHOTOS", args, done, DATA, "dehaze", validate, torch.float16)

@@ -1,6 +1,7 @@
 """Train variants of the dehazing network for the same time, and compare them with peers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,23 +11,24 @@ import torch
 from torch import Tensor
 
 from benchmarks.peers import auto_levels, dark_channel
-from recipes.dehaze.fit import add_folders, batch_loss, fit, sources_of, validation
+from recipes.dehaze.fit import add_options, fit, sources_of, validation
+from recipes.dehaze.loss import batch_loss
+from recipes.dehaze.pretrained import stored_weights
 from recipes.photos import read_folder
 from recipes.recipe import parser_for, set_up
 from restora.compute.metrics import psnr, ssim
 from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.dehaze.method.frame import dehaze, plan_for
-from restora.tasks.dehaze.method.network import DehazeNetwork
-
-VARIANTS = {  # The number of passes, and whether the scattering law is a candidate.
-    "The paper's three candidates, two passes": (2, False),
-    "With the scattering law, one pass": (1, True),
-    "With the scattering law, two passes": (2, True),
-}
+from restora.tasks.dehaze.method.network import WIDTHS, DehazeNetwork
 
 
-class WithoutScattering(DehazeNetwork):
+class WithoutSceneEncoder(DehazeNetwork):
+    def _read_scene(self, thumbnail: Tensor, ranked: Tensor) -> list[Tensor]:
+        return [thumbnail.new_zeros(1, width, 1, 1) for width in WIDTHS[1:]]
+
+
+class WithoutScattering(WithoutSceneEncoder):
     """The paper's method: it fuses only the three derived images, with weights at the finest resolution."""
 
     def _maps(self, fine: Tensor, coarse: Tensor, airlight: Tensor, small: Tensor) -> Tensor:
@@ -34,6 +36,14 @@ class WithoutScattering(DehazeNetwork):
             super()._maps(fine, coarse, airlight, small).split(3, 1)
         )
         return torch.cat([haze, airlight, derived + 0.3 * fine + 0.33, 0 * scattered, restraint], 1)
+
+
+VARIANTS = {  # The network, and its number of passes.
+    "The paper's three candidates, two passes": (WithoutScattering, 2),
+    "With the scattering law, one pass": (WithoutSceneEncoder, 1),
+    "With the scattering law, two passes": (WithoutSceneEncoder, 2),
+    "With the scene encoder too": (DehazeNetwork, 2),
+}
 
 
 def read_pairs(folders: list[Path]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -45,12 +55,13 @@ def read_pairs(folders: list[Path]) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def by_network(network: Any, device: torch.device, pixels: np.ndarray) -> np.ndarray:
-    return dehaze(pixels, plan_for(network, pixels, device))
+    """Dehaze fully, whatever the network's judgement, which takes longer to learn than a variant is given."""
+    return dehaze(pixels, replace(plan_for(network, pixels, device), haze_score=1.0))
 
 
 def main() -> None:
     parser = parser_for("recipes.dehaze.ablation", __doc__, minutes=2)
-    add_folders(parser)
+    add_options(parser)
     parser.add_argument(
         "--test",
         type=Path,
@@ -67,15 +78,18 @@ def main() -> None:
         "Auto-levels": auto_levels,
         "Dark channel": dark_channel,
     }
-    for index, (name, (passes, scattering)) in enumerate(VARIANTS.items()):
+    encoder = {name: weights for name, weights in stored_weights().items() if name.startswith("scene.")}
+    for index, (name, (kind, passes)) in enumerate(VARIANTS.items()):
         torch.manual_seed(args.seed)
-        network = (DehazeNetwork() if scattering else WithoutScattering()).to(device)
+        network = kind().to(device)
+        network.load_state_dict(encoder, strict=False)
         network.passes = passes
-        loss = partial(batch_loss, scattering=scattering)
+        loss = partial(batch_loss, scattering=kind is not WithoutScattering)
         validate = validation(held_out, device, loss)
         fit(network, sources, validate, args.checkpoints / f"dehaze-variant-{index}.pt", args, loss)
         methods[name] = partial(by_network, network, device)
-    methods["As served"] = partial(by_network, load_model(ModelStore(), "dehaze", device).network, device)
+    served = load_model(ModelStore(), "dehaze", device).network
+    methods["As served"] = lambda pixels: dehaze(pixels, plan_for(served, pixels, device))
 
     columns = [read_pairs(folders) for folders in args.test]
     print(

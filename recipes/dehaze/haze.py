@@ -1,11 +1,11 @@
-"""Hazy and clear pairs, made on the fly."""
+"""Adding haze to a view: by the textbook, and as cameras record it."""
 
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from recipes.dehaze.scenes import SIDE, Scenes, View, collage, smooth_noise
+from recipes.dehaze.scenes import SIDE, View, smooth_noise
 from recipes.photos import through_jpeg
 
 # Airlight colours beside grey: blue distance, yellow smog, sunset or street light, green dusk.
@@ -20,48 +20,7 @@ class Pair:
     airlight: np.ndarray  # (SIDE, SIDE, 3); of no meaning where there is no haze.
 
 
-@dataclass(frozen=True)
-class Sources:
-    indoor: Scenes
-    outdoor: Scenes
-    other: Scenes
-
-    def draw(self, rng: np.random.Generator) -> Pair:
-        kind = rng.random()
-        if kind < 0.27:
-            view = self.indoor.draw(rng)
-            view = replace(view, image=cv2.pow(view.image, float(rng.uniform(0.9, 1.5))))
-            airlight = 1.0 if rng.random() < 0.8 else rng.uniform(0.85, 1)
-            pair = _white_haze(view, rng.uniform(0.5, 1.6) * view.depth, airlight)
-        elif kind < 0.55:
-            pair = _even_haze((self.outdoor if rng.random() < 0.8 else self.other).draw(rng), rng)
-        elif kind < 0.91:
-            pair = _real_haze(self._anywhere(rng), rng)
-        else:
-            scenes = (self.indoor, self.outdoor, self.other)[rng.choice(3, p=[0.1, 0.3, 0.6])]
-            view = scenes.draw(rng, haze_removed=scenes is self.outdoor)
-            # Film and matte looks are not haze.
-            lift = np.float32(rng.uniform(0, 0.06) * (rng.random() < 0.5))
-            image = view.image * (1 - lift) + lift * rng.uniform(0.6, 1, 3).astype(np.float32)
-            return Pair(image, image, np.ones((SIDE, SIDE), np.float32), image)
-        return replace(pair, hazy=_record(pair.hazy, rng))
-
-    def _anywhere(self, rng: np.random.Generator) -> View:
-        scenes = (self.indoor, self.outdoor, self.other)[rng.choice(3, p=[0.22, 0.6, 0.18])]
-        view = scenes.draw(rng, haze_removed=scenes is self.outdoor)
-        if rng.random() < 0.3:
-            open_sky = View(view.image, np.ones_like(view.depth), np.ones_like(view.depth))
-            view = collage(
-                open_sky, self.other.draw(rng) if view.sky.any() else view, rng, reach=rng.uniform(0.7, 1)
-            )
-            if rng.random() < 0.6:
-                view = collage(
-                    view, self.outdoor.draw(rng, haze_removed=True), rng, reach=rng.uniform(0.15, 0.6)
-                )
-        return view
-
-
-def _white_haze(view: View, thickness: np.ndarray, airlight: float) -> Pair:
+def white_haze(view: View, thickness: np.ndarray, airlight: float) -> Pair:
     """The textbook model: even grey airlight, mixed into the stored values."""
     t = np.exp(-thickness).astype(np.float32)
     return Pair(
@@ -72,32 +31,44 @@ def _white_haze(view: View, thickness: np.ndarray, airlight: float) -> Pair:
     )
 
 
-def _even_haze(view: View, rng: np.random.Generator) -> Pair:
+def even_haze(view: View, rng: np.random.Generator) -> Pair:
     """Textbook haze that follows depth only loosely, over a view that may keep some aerial perspective."""
     if rng.random() < 0.5:
-        view = replace(view, image=_white_haze(view, rng.uniform(0, 0.14) * view.depth, 0.75).hazy)
+        view = replace(view, image=white_haze(view, rng.uniform(0, 0.2) * view.depth, 0.75).hazy)
     depth = cv2.GaussianBlur(view.depth, (0, 0), rng.uniform(1, 6))
     relief = rng.uniform(0, 1.1) * (depth - depth.mean()) + rng.uniform(0, 0.2) * smooth_noise(4, rng)
-    return _white_haze(view, np.exp(rng.uniform(-1.8, -0.2) + relief), min(rng.uniform(0.79, 1.03), 1))
+    return white_haze(view, np.exp(rng.uniform(-1.8, -0.2) + relief), min(rng.uniform(0.79, 1.03), 1))
 
 
-def _real_haze(view: View, rng: np.random.Generator) -> Pair:
-    """Coloured, dim and uneven airlight, patchy density, and a camera that exposes for the haze."""
-    patchy = np.exp(rng.uniform(0, 0.3) * smooth_noise(int(rng.integers(3, 7)), rng))
+def real_haze(view: View, rng: np.random.Generator, smoke: bool = False) -> Pair:
+    """Coloured, dim and uneven airlight, patchy density, and a camera that exposes for the haze.
+
+    `smoke` starts at the lens, is patchier, and is lit as the things near it are.
+    """
+    patchy = np.exp(rng.uniform(0, 0.45 if smoke else 0.3) * smooth_noise(int(rng.integers(3, 7)), rng))
     # The foreground may be free of haze.
     clear_air = np.float32(rng.uniform(0.2, 0.55) * (rng.random() < 0.4))
     depth = np.maximum((view.depth - clear_air) / (1 - clear_air), 0.1 * view.depth)
-    thickness = np.float32(np.exp(rng.uniform(-0.3, 1.1)) * (1 + clear_air)) * depth * patchy
-    if rng.random() < 0.75:
+    thickness = np.float32(np.exp(rng.uniform(-0.4, 1.1)) * (1 + clear_air)) * depth * patchy
+    if smoke:
+        even = np.float32(rng.uniform(0.1, 0.8))
+        thickness = np.float32(np.exp(rng.uniform(-0.6, 0.85))) * (even + (1 - even) * view.depth) * patchy
+    elif rng.random() < 0.75:
         thickness += 6 * view.sky
     t = np.exp(-thickness)[..., None]
-    hue = HUES[rng.choice(4, p=[0.45, 0.27, 0.18, 0.1])] ** np.float32(1.3 * rng.random() ** 1.5)
-    airlight = hue * np.float32(rng.uniform(0.42, 0.98)) * _unevenness(rng)
+    hue = HUES[rng.choice(4, p=[0.45, 0.27, 0.18, 0.1])] ** np.float32(
+        1.3 * rng.random() ** (3 if smoke else 1.5)
+    )
+    airlight = hue * np.float32(0.38 + 0.58 * rng.random() ** 0.75) * _unevenness(rng)
     # A scene is lit by the same light that the haze scatters, in part.
-    scene = view.image * (airlight / hue) ** np.float32(rng.uniform(0.25, 0.9))
+    scene = view.image * (airlight / hue) ** np.float32(
+        rng.uniform(0.05, 0.5) if smoke else rng.uniform(0.2, 0.9)
+    )
+    if smoke or rng.random() < 0.25:
+        airlight = airlight * _glow(view.image, rng)
     cast = hue ** np.float32(rng.uniform(0, 0.35))
     scene = scene * cast  # Half of the cast belongs to the scene, and half goes with the haze.
-    lit = scene * cast * np.float32(rng.uniform(0.9, 1.1))
+    lit = scene * cast * np.float32(rng.uniform(0.85, 1.1))
     gamma = float(rng.choice([1, 1.6, 2.2]))
     if gamma > 1:
         t = t ** np.float32(0.75)  # The same haze looks thicker in linear light.
@@ -106,7 +77,7 @@ def _real_haze(view: View, rng: np.random.Generator) -> Pair:
     hazy = _add_haze(lit, airlight, np.dstack([cv2.pow(t, 1 + blueness * k) for k in (-1, 0, 1)]), gamma)
     # Detail that the haze has almost erased cannot be restored, so the target stays hazy there, and sky is
     # kept.
-    left = t * np.clip(t / (t * t + 0.012), 1.25, None)
+    left = t * np.clip(t / (t * t + 0.008), 1.25, None)
     clear = _add_haze(scene, airlight, np.minimum(left, 1), 1)
     clear = _brighten(clear, float(hazy.mean()))
     if rng.random() < 0.25:  # People deepen the blacks of hazy photos, which hides the haze's usual sign.
@@ -116,10 +87,19 @@ def _real_haze(view: View, rng: np.random.Generator) -> Pair:
 
 
 def _brighten(clear: np.ndarray, before: float) -> np.ndarray:
-    """Removing haze darkens a photo. Restore about half of the loss, by a curve that keeps black and white fixed."""
+    """Removing haze darkens a photo. Restore most of the loss, by a curve that keeps black and white fixed."""
     bulge = clear * (1 - clear * np.sqrt(clear))
-    lift = 0.55 * (before - clear.mean() - 0.03) / (bulge.mean() + 1e-3)
-    return clear + np.float32(np.clip(lift, 0, 0.6)) * bulge
+    lift = 0.8 * (before - clear.mean() - 0.025) / (bulge.mean() + 1e-3)
+    return clear + np.float32(np.clip(lift, 0, 0.66)) * bulge
+
+
+def _glow(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A factor on the airlight: haze scatters the light of what is near it, so it is brighter by a window."""
+    near = cv2.GaussianBlur(
+        cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA), (0, 0), rng.uniform(2, 7)
+    )
+    near = 0.5 * near + 0.5 * near.mean(2, keepdims=True) + 0.15
+    return cv2.resize((near / near.mean()) ** np.float32(rng.uniform(0, 0.55)), (SIDE, SIDE))
 
 
 def _unevenness(rng: np.random.Generator) -> np.ndarray:
@@ -140,7 +120,7 @@ def _add_haze(scene: np.ndarray, airlight: np.ndarray, t: np.ndarray, gamma: flo
     return cv2.pow((cv2.pow(scene, gamma) - light) * t + light, 1 / gamma).clip(0, 1)
 
 
-def _record(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def record(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.3:
         image = image + rng.standard_normal((SIDE, SIDE, 1), np.float32) * np.float32(rng.uniform(0, 0.006))
     stored = cv2.convertScaleAbs(image.clip(min=0), alpha=255)

@@ -1,7 +1,9 @@
 """Haze-free scenes with depth: measured where a photo has it, and made up where it has none."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +14,9 @@ from restora.tasks.dehaze.method.network import THUMBNAIL
 
 SIDE = THUMBNAIL
 LONGEST = 448
+ALREADY_HAZY = Path(__file__).with_name("already_hazy.txt").read_text().splitlines()[1:]
+
+Layout = tuple[np.ndarray, np.ndarray]  # A photo's regions, as labels, and which labels look like sky.
 
 
 @dataclass(frozen=True)
@@ -21,36 +26,41 @@ class View:
     sky: np.ndarray  # (SIDE, SIDE), 1 where there is nothing behind the haze.
 
 
-class Scenes:
-    """Photos, each with its depth if that was measured."""
+class Photo(NamedTuple):
+    image: np.ndarray
+    depth: np.ndarray | None  # Where it was measured.
+    layout: Layout
+    has_haze: bool
 
-    def __init__(self, photos: list[tuple[np.ndarray, np.ndarray | None]]) -> None:
+
+class Scenes:
+    def __init__(self, photos: list[Photo]) -> None:
         self.photos = photos
-        self.layouts: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.clear = [index for index, photo in enumerate(photos) if not photo.has_haze] or [0]
         self.haze_removed: dict[int, np.ndarray] = {}
 
-    def layout(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        if index not in self.layouts:
-            self.layouts[index] = _layout(self.photos[index][0])
-        return self.layouts[index]
-
-    def draw(self, rng: np.random.Generator, haze_removed: bool = False) -> View:
+    def draw(
+        self, rng: np.random.Generator, haze_removed: bool = False, zoom: float = 1, any_photo: bool = False
+    ) -> View:
         """Draw a random view.
 
         With `haze_removed`, the photo's own haze is removed first, since most landscapes have some.
+        Photos with plenty of it are drawn only with `any_photo`.
         """
-        index = int(rng.integers(len(self.photos)))
-        image, measured = self.photos[index]
+        index = (
+            int(rng.integers(len(self.photos))) if any_photo else self.clear[rng.integers(len(self.clear))]
+        )
+        image, measured, layout, _ = self.photos[index]
         if haze_removed:
             if index not in self.haze_removed:
-                self.haze_removed[index] = _remove_own_haze(image, *self.layout(index))
+                self.haze_removed[index] = _remove_own_haze(image, *layout)
             image = self.haze_removed[index]
         if measured is not None:
             depth = measured[..., 0] / np.float32(255)
             sky = (depth > 0.99).astype(np.float32)
         else:
-            depth, sky = _invent_depth(*self.layout(index), rng)
-        wide, tall = rng.uniform(0.55, 1.15, 2).clip(max=1)
+            depth, sky = _invent_depth(*layout, rng)
+        wide, tall = rng.uniform(0.55, 1.15, 2).clip(max=1) / zoom
         left, top, mirror = rng.uniform(0, 1 - wide), rng.uniform(0, 1 - tall), rng.choice([-1, 1])
 
         def crop(array: np.ndarray) -> np.ndarray:
@@ -68,14 +78,19 @@ class Scenes:
         return View(_recolour(view, rng), crop(depth), crop(sky))
 
 
-def read_scenes(folder: Path) -> tuple[Scenes, Scenes]:
+def read_scenes(folder: Path, cache: Path) -> tuple[Scenes, Scenes]:
     """Return the training and the held-out scenes. `NAME.depth.png` is `NAME.jpg`'s depth; brighter is farther."""
     images, photos = read_folder(folder), {}
     for path, image in images.items():
         if not path.stem.endswith(".depth"):
             scale = min(LONGEST / max(image.shape), 1)
             small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            photos[path] = (small, images.get(path.with_suffix(".depth.png")))
+            photos[path] = Photo(
+                small,
+                images.get(path.with_suffix(".depth.png")),
+                _cached_layout(small, cache),
+                path.name in ALREADY_HAZY,
+            )
     training, held_out = split(photos)
     return Scenes(training), Scenes(held_out)
 
@@ -102,8 +117,19 @@ def collage(far: View, near: View, rng: np.random.Generator, reach: float) -> Vi
     )
 
 
-def _layout(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A photo's regions, as labels, and which labels look like sky."""
+def _cached_layout(image: np.ndarray, cache: Path) -> Layout:
+    """Segmenting every photo takes a minute or so, which a resumed run need not spend again."""
+    path = cache / f"{hashlib.sha256(image.tobytes()).hexdigest()[:16]}.npz"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with (partial := path.with_suffix(".partial")).open("wb") as file:
+            np.savez_compressed(file, *_layout(image))
+        partial.replace(path)
+    with np.load(path) as arrays:
+        return arrays["arr_0"].astype(np.int16), arrays["arr_1"]
+
+
+def _layout(image: np.ndarray) -> Layout:
     small = cv2.resize(image, (160, 160), interpolation=cv2.INTER_AREA)
     labels = segment(small, scale=250, min_pixels=120)
     rough = np.abs(cv2.Laplacian(small.mean(2), -1))

@@ -38,7 +38,7 @@ class Interface:
     precision: Literal["float32", "bfloat16"] = "float32"  # The lowest precision that it may compute in.
 
 
-INTERFACE_VERSION = 1  # The latest that this release can serve.
+INTERFACE_VERSION = 2  # The latest that this release can serve.
 # The manifests of 0.2.0 and earlier have no interfaces. These are those of their models, by name.
 EARLIER_INTERFACES = {
     "deblur": Interface(stride=8, stages=4, precision="bfloat16"),

@@ -11,7 +11,7 @@ from tests.pictures import blurred_pair, decode, encode, hazy, scene, to_bytes
 from tests.running import WAIT
 
 MOTION = {"shift": [9, 0]}
-BLURRED, SHARP = blurred_pair(96, 128, shift=(9, 0))
+BLURRED, SHARP = blurred_pair(192, 256, shift=(9, 0))
 PHOTO = encode(hazy(BLURRED))
 STEPS = [{"task": "dehaze", "strength": 0.9}, {"task": "deblur", "motion": MOTION}]
 

@@ -126,7 +126,7 @@ def test_keys_and_the_upload_limit_guard_the_api(tmp_path, redis_url):
 
 @pytest.mark.parametrize(("task", "fields"), [("deblur", {"motion": FIELDS["motion"]}), ("dehaze", {})])
 def test_a_black_and_white_photo_stored_as_rgb_gains_no_colour(service, task, fields):
-    grey = hazy(BLURRED)[..., [1, 1, 1]]
+    grey = hazy(blurred_pair(256, 384, shift=(5, 0))[0])[..., [1, 1, 1]]
     result = decode(service.post(task, WAIT | {"Accept": "image/*"}, image=encode(grey), **fields).content)
     assert (result != grey).any()
     assert (result == result[..., :1]).all()

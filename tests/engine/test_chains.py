@@ -24,7 +24,7 @@ from tests.pictures import blurred_pair, decode, encode, hazy
 
 SHAKY = Path(__file__).parents[2] / "samples/shaky.mp4"
 MOTION = {"shift": [9, 0]}
-PHOTO = hazy(blurred_pair(96, 128, shift=(9, 0))[0])
+PHOTO = hazy(blurred_pair(192, 256, shift=(9, 0))[0])
 
 
 @pytest.fixture(scope="module")

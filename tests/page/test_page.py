@@ -139,7 +139,7 @@ def test_videos_play_in_step(visit):
 
 def test_a_task_for_both_kinds_of_file_shows_the_fields_for_a_video(visit, tmp_path):
     page = visit()
-    give(page, "a.mp4", write_video(tmp_path / "a.mp4", [hazy(blurred_pair()[1])] * 6).read_bytes())
+    give(page, "a.mp4", write_video(tmp_path / "a.mp4", [hazy(blurred_pair(192, 256)[1])] * 6).read_bytes())
     expect(page.locator("#field-format option")).to_have_text(["Default", "mp4", "mov"])
     expect(page.locator("#field-kernel")).to_have_count(0)
     page.fill("#field-steps", "dehaze")

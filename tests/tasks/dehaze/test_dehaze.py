@@ -7,12 +7,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
+from torch.nn import functional as F
 
 from restora.compute import sizes
 from restora.compute.metrics import psnr
 from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.dehaze.method import frame
+from restora.tasks.dehaze.method.blocks import enlarge
 from restora.tasks.dehaze.method.fusion import soft_clip
 from tests.pictures import decode, encode, hazy, to_bytes
 
@@ -21,8 +23,12 @@ CLEAR = data.stereo_motorcycle()[0][::2, ::2]
 
 
 @pytest.fixture(scope="module")
-def restore():
-    network = load_model(ModelStore(), "dehaze", CPU).network
+def network():
+    return load_model(ModelStore(), "dehaze", CPU).network
+
+
+@pytest.fixture(scope="module")
+def restore(network):
     return lambda pixels, strength=1.0: frame.dehaze(pixels, frame.plan_for(network, pixels, CPU), strength)
 
 
@@ -51,6 +57,50 @@ def test_haze_of_any_colour_is_removed(restore, airlight, gamma):
 )
 def test_a_photo_without_haze_stays_as_it_is(restore, photo):
     np.testing.assert_array_equal(restore(photo), photo)
+
+
+WITHOUT_HAZE = {
+    "dim": lambda: to_bytes((CLEAR / 255) ** 0.8 * [0.5, 0.45, 0.36] + 0.03),
+    "shaken": lambda: cv2.blur(data.chelsea(), (21, 3)),
+    "out of focus": lambda: cv2.GaussianBlur(data.coffee(), (0, 0), 6),
+    "dusk": data.rocket,
+    "page": lambda: data.page()[..., None],
+}
+
+
+@pytest.mark.parametrize("kind", WITHOUT_HAZE)
+def test_low_contrast_is_not_taken_for_haze(restore, kind):
+    photo = WITHOUT_HAZE[kind]()
+    np.testing.assert_array_equal(restore(photo), photo)
+
+
+def test_the_score_grows_with_the_haze(network):
+    photos = (to_bytes(CLEAR / 255 * through + 0.85 * (1 - through)) for through in (1, 0.88, 0.5))
+    clear, faint, thick = (frame.plan_for(network, photo, CPU).haze_score for photo in photos)
+    assert clear < faint < thick
+    assert clear < 0.2
+    assert thick > 0.9
+
+
+@given(st.floats(0, 1))
+def test_a_photo_is_dehazed_exactly_where_its_score_advises_it(score):
+    level = frame.HazePlan(None, None, None, score).haze_level
+    assert 0.5 <= level <= 1 if score >= 0.5 else level == 0
+
+
+def test_dim_fog_clears_without_the_photo_going_dark(restore):
+    photo = hazy(0.7 * CLEAR, (0.55, 0.56, 0.58), 2.2)
+    result = restore(photo)
+    assert result.std() > 1.7 * photo.std()
+    assert result.mean() > 0.8 * photo.mean()
+
+
+@pytest.mark.parametrize("factor", [2, 16])
+def test_maps_are_enlarged_bilinearly(factor):
+    maps = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(
+        enlarge(maps, factor), F.interpolate(maps, scale_factor=factor, mode="bilinear")
+    )
 
 
 def test_strength_blends_from_untouched_to_full(restore):

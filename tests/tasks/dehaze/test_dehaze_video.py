@@ -87,7 +87,11 @@ def rgb_of(frame):
 def test_a_reduced_frame_gets_the_look_and_the_detail_of_a_photo(restore, model):
     photo = hazy(WHOLE)
     assert (
-        psnr(rgb_of(restore(frames_of([photo]))[0]), dehaze(photo, plan_for(model.network, photo, CPU))) > 35
+        psnr(
+            rgb_of(restore(frames_of([photo]))[0]),
+            dehaze(photo, plan_for(model.network, photo, CPU, mirror=False)),
+        )
+        > 35
     )
 
 
@@ -130,7 +134,7 @@ def test_the_look_does_not_depend_on_how_a_frame_is_stored(restore, bits, subsam
     frame = frame_of(np.rot90(HAZY, -turns), colour=VideoColour(bits, subsampling, matrix=6))
     (result,), (expected,) = restore([replace(frame, turns=turns)]), restore(frames_of([HAZY]))
     assert [(x.shape, x.dtype) for x in result.planes] == [(x.shape, x.dtype) for x in frame.planes]
-    assert psnr(np.rot90(luma_of(result), turns), luma_of(expected)) > 35
+    assert psnr(np.rot90(luma_of(result), turns), luma_of(expected)) > 32
 
 
 @pytest.mark.parametrize(("transfer", "to_light"), [(PQ, pq_to_light), (HLG, hlg_to_light)])

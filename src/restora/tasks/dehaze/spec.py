@@ -26,7 +26,7 @@ class DehazeVideoParams(DehazeOptions, VideoParams):
 
 class DehazeOutput(RestoredOutput):
     haze_found: bool
-    strength: float = Field(description="The strength that was applied, which is lower for faint haze.")
+    strength: float = Field(description="The strength that was applied, which is lower for doubtful haze.")
 
 
 class DehazeVideoOutput(DehazeOutput, VideoOutput):

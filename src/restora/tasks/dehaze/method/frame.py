@@ -18,7 +18,7 @@ from restora.compute.tiling import strips
 from restora.tasks.dehaze.method.fusion import fuse_candidates, mean_colour, soft_clip
 
 # Dehazing starts, at half strength, where haze is more likely than not. From the second score it is full.
-ADVISED_SCORE, SURE_SCORE = 0.5, 0.8
+ADVISED_SCORE, SURE_SCORE = 0.5, 0.7
 # A model of interface version 1 has no judgement of its own. It scores 0.5 if it changes the photo by this RMS.
 ADVISED_RMS = 0.025
 # The thresholds below were set by hand.

@@ -1,4 +1,4 @@
-"""A recurrent encoder-decoder that reads a thumbnail and says how to dehaze the photo."""
+"""A recurrent encoder-decoder that reads a thumbnail and says whether and how to dehaze the photo."""
 
 from itertools import pairwise
 
@@ -8,7 +8,9 @@ from torch.nn import functional as F
 
 from restora.compute.layers import Residual
 from restora.model_store import Interface
+from restora.tasks.dehaze.method.blocks import Attention, ConvLSTM, Down, Refine, Up, enlarge, zeroed
 from restora.tasks.dehaze.method.fusion import derived_images, fuse_candidates, mean_colour
+from restora.tasks.dehaze.method.scene_encoder import SCENE_WIDTHS, SceneEncoder
 
 THUMBNAIL = 256  # Every photo is resized to this square, so its size does not affect the result.
 WIDTHS = (16, 32, 64, 96)  # At 64, 32, 16 and 8 pixels a side.
@@ -17,53 +19,10 @@ PASSES = 2
 QUANTILES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.93, 0.98, 0.999)
 
 
-class ConvLSTM(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.gates = nn.Conv2d(2 * width, 4 * width, 1)
-        self.spread = nn.Conv2d(width, width, 3, padding=1)
-
-    def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        input_gate, forget_gate, output_gate, candidate = self.gates(
-            torch.cat([x, self.spread(hidden)], 1)
-        ).chunk(4, 1)
-        cell = torch.sigmoid(forget_gate + 1) * cell + torch.sigmoid(input_gate) * torch.tanh(candidate)
-        return torch.sigmoid(output_gate) * torch.tanh(cell), cell
-
-
-class Down(nn.Module):
-    def __init__(self, inputs: int, width: int, context: int, stride: int) -> None:
-        super().__init__()
-        self.reduce = nn.Conv2d(inputs, width, stride, stride=stride)
-        self.condition = nn.Linear(context, width)
-        self.floors = nn.Conv2d(3, width, 1)
-        self.block = Residual(width)
-
-    def forward(self, x: Tensor, floors: Tensor, context: Tensor, extra: Tensor | None) -> Tensor:
-        x = (
-            self.reduce(x)
-            + self.floors(floors.contiguous(memory_format=torch.channels_last))
-            + self.condition(context)[:, :, None, None]
-        )
-        return self.block.forward(x if extra is None else x + extra)
-
-
-class Up(nn.Module):
-    def __init__(self, inputs: int, width: int, context: int) -> None:
-        super().__init__()
-        self.expand = nn.Conv2d(inputs, width, 1)
-        self.condition = nn.Linear(context, width)
-        self.blend = nn.Conv2d(width, width, 3, padding=1)
-
-    def forward(self, x: Tensor, skip: Tensor, context: Tensor) -> Tensor:
-        x = _enlarge(self.expand(x), 2)
-        return x + self.blend(F.leaky_relu(x + skip + self.condition(context)[:, :, None, None], 0.1))
-
-
 class DehazeNetwork(nn.Module):
     """Each pass sees the result of the pass before, and adds a correction to its maps."""
 
-    interface = Interface(input_side=THUMBNAIL)
+    interface = Interface(version=2, input_side=THUMBNAIL)
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,6 +32,11 @@ class DehazeNetwork(nn.Module):
         self.quantiles = list(QUANTILES)
         self.outcome = nn.Sequential(nn.Linear(3 * len(QUANTILES), 64), nn.SiLU(), nn.Linear(64, deep))
         self.stem = nn.Conv2d(INPUTS, WIDTHS[0], 2, stride=2)
+        self.scene = SceneEncoder()
+        self.adapters = nn.ModuleList(
+            nn.Sequential(nn.Dropout2d(0.1), zeroed(nn.Conv2d(a, b, 1)))
+            for a, b in zip(SCENE_WIDTHS, WIDTHS[1:], strict=True)
+        )
         self.downs = nn.ModuleList(
             [Down(3, WIDTHS[0], deep, 1), *(Down(a, b, deep, 2) for a, b in pairwise(WIDTHS))]
         )
@@ -80,30 +44,40 @@ class DehazeNetwork(nn.Module):
         self.whole = nn.Sequential(nn.Linear(3 * deep, 128), nn.SiLU(), nn.Linear(128, deep))
         self.middle = Residual(deep)
         self.ups = nn.ModuleList(Up(a, b, deep) for a, b in zip(WIDTHS[:0:-1], WIDTHS[-2::-1], strict=True))
+        self.attention = Attention(WIDTHS[-2])
         # The transmission's offset, and its slopes against the photo's values.
-        self.fine = nn.Conv2d(WIDTHS[0], 3, 1)
+        self.fine = zeroed(nn.Conv2d(WIDTHS[0], 3, 1))
+        self.refine = Refine(WIDTHS[0], INPUTS)
         # The outputs are the airlight, the four weights, a tint, and the share of the colour change that is
         # held back.
-        self.coarse = nn.Conv2d(deep, 3 + 4 + 3 + 1, 1)
-        for parameter in [*self.fine.parameters(), *self.coarse.parameters()]:
-            nn.init.zeros_(parameter)
+        self.coarse = zeroed(nn.Conv2d(deep, 3 + 4 + 3 + 1, 1))
+        self.judge = nn.Sequential(
+            nn.LayerNorm(4 * deep), nn.Linear(4 * deep, 96), nn.SiLU(), nn.Linear(96, 1)
+        )
+        self.calibration: Tensor  # The scale and the offset of the need's logit.
+        self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
-    def forward(self, thumbnail: Tensor) -> list[Tensor]:
-        """Each pass's maps for `fuse_candidates`, (B, 13, 64, 64), from (B, 3, 256, 256) in [0, 1]."""
+    def forward(self, thumbnail: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Return each pass's maps for `fuse_candidates`, and the logit, (B,), that the photo needs dehazing.
+
+        `thumbnail` is (B, 3, 256, 256) in [0, 1]. The last maps are (B, 13, 128, 128), and earlier ones half that.
+        """
         mean, small = mean_colour(thumbnail), F.avg_pool2d(thumbnail, 4)
         cues = _cues(thumbnail, mean)
         ranked = cues[:, :5, ::3, ::3].flatten(2).sort().values
         colours = self.colours(_quantiles(ranked, self.quantiles))
         airlight = (_quantiles(ranked[:, :3], [0.995])[:, :, None, None] + 2) / 4
-        stem = self.stem(cues.contiguous(memory_format=torch.channels_last))
+        cues = cues.contiguous(memory_format=torch.channels_last)
+        extras = self._read_scene(thumbnail, ranked[:, :3])
+        extras.insert(0, self.stem(cues))
 
         # The darkest pixels show best whether haze is left, and convolutions are poor at finding them.
         lows = _block_minimum(_block_minimum(thumbnail))
         result, result_lows = small, lows
         maps: list[Tensor] = []
         hidden = cell = small.new_zeros([len(small), self.coarse.in_channels, 8, 8])
-        fine = coarse = small.new_zeros([1])
-        for _ in range(self.passes):
+        fine = coarse = evidence = small.new_zeros([1])
+        for number in range(self.passes):
             if len(maps) > 0:
                 result, result_lows = (
                     fuse_candidates(small, maps[-1].detach(), mean),
@@ -122,31 +96,45 @@ class DehazeNetwork(nn.Module):
             summary = colours + self.outcome(_quantiles(ranked, self.quantiles))
             x, skips = (4 * result - 2).contiguous(memory_format=torch.channels_last), []
             for level, down in enumerate(self.downs):
-                x = down(x, floors, summary, stem if level == 0 else None)
+                x = down(x, floors, summary, extras[level])
                 floors = _block_minimum(floors)
                 skips.append(x)
             hidden, cell = self.memory(x, hidden, cell)
             x = x + hidden
             context = self.whole(torch.cat([x.mean((2, 3)), x.amax((2, 3)), summary], 1))
             x = self.middle(x + context[:, :, None, None])
+            evidence = torch.cat([x.mean((2, 3)), x.amax((2, 3)), context, summary], 1)
             smooth = F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
             coarse = coarse + 0.1 * self.coarse(smooth + context[:, :, None, None])
             for level, up in enumerate(self.ups):
                 x = up(x, skips[-2 - level], context)
+                if level == 0:
+                    x = self.attention(x)
             fine = fine + self.fine(x).contiguous()
+            if number == self.passes - 1:
+                fine, small = enlarge(fine, 2) + self.refine(x, cues), F.avg_pool2d(thumbnail, 2)
             maps.append(self._maps(fine, coarse.contiguous(), airlight, small))
-        return maps
+        return maps, self.judge(evidence)[:, 0] * self.calibration[0] + self.calibration[1]
+
+    def _read_scene(self, thumbnail: Tensor, ranked: Tensor) -> list[Tensor]:
+        """The scene's features for each level after the first. `ranked` is the sorted colour cues."""
+        # The encoder learned from photos of full contrast.
+        low = (_quantiles(ranked, [0.002]).amin(1)[:, None, None, None] + 2) / 4
+        high = (_quantiles(ranked, [0.998]).amax(1)[:, None, None, None] + 2) / 4
+        features = list(self.scene(((thumbnail - low) / (high - low).clamp(min=0.25)).clamp(0, 1)))
+        adapted = []
+        for level, adapter in enumerate(self.adapters):
+            adapted.append(0.5 * adapter(features[level]))
+        return adapted
 
     def _maps(self, fine: Tensor, coarse: Tensor, airlight: Tensor, small: Tensor) -> Tensor:
         glow, derived, scattered, tint, restraint = coarse.split([3, 3, 1, 3, 1], 1)
         scattered = (1 + 0.3 * scattered) * torch.exp(0.3 * tint.mean((2, 3), keepdim=True))
-        smooth = _enlarge(torch.cat([airlight + 0.5 * glow, 0.3 * derived, scattered], 1), 8)
+        smooth = torch.cat([airlight + 0.5 * glow, 0.3 * derived, scattered, restraint], 1)
+        smooth = enlarge(smooth, fine.shape[2] // coarse.shape[2])
         level, slopes = fine.split([1, 2], 1)
         guides = torch.cat([small.amin(1, keepdim=True), small.mean(1, keepdim=True)], 1)
-        return torch.cat(
-            [level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth, _enlarge(restraint, 8)],
-            1,
-        )
+        return torch.cat([level - (2 * slopes * guides).sum(1, keepdim=True), 2 * slopes, smooth], 1)
 
 
 def _cues(thumbnail: Tensor, mean: Tensor) -> Tensor:
@@ -170,8 +158,3 @@ def _block_minimum(x: Tensor) -> Tensor:
 
 def _quantiles(ranked: Tensor, shares: list[float]) -> Tensor:
     return ranked[:, :, [int(share * ranked.shape[2]) for share in shares]].flatten(1)
-
-
-def _enlarge(x: Tensor, factor: int) -> Tensor:
-    # Not `F.interpolate`: scripted by torch 2.13, it does not load in 2.11.
-    return torch.ops.aten.upsample_bilinear2d(x, [factor * x.shape[2], factor * x.shape[3]], False)

@@ -1,0 +1,75 @@
+"""A batch of training pairs, and what the network is to lower on it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from recipes.dehaze.haze import Pair
+from recipes.dehaze.sources import Sources
+from restora.tasks.dehaze.method.blocks import bilinear_weights
+from restora.tasks.dehaze.method.fusion import fuse_candidates, mean_colour, split_maps, transmission
+
+BATCH = 12
+# Haze that changes a photo by less than the first RMS needs no repair, and above the second it surely does.
+FAINT_RMS, PLAIN_RMS = 0.015, 0.04
+
+
+class Batch(NamedTuple):
+    hazy: Tensor  # (B, 3, H, W)
+    # The loss samples every third pixel, which falls on every phase of the maps. For an early pass, every
+    # eighth is enough.
+    truth: Tensor  # (B, 7, H / 3, W / 3): the clear scene, the transmission and the airlight.
+    coarse_truth: Tensor
+    need: Tensor  # (B,), from 0 for a photo to leave alone to 1.
+
+
+def draw_batch(sources: Sources, rng: np.random.Generator) -> Batch:
+    pairs = [sources.draw(rng) for _ in range(BATCH)]
+    hazy, truth = _planes([pair.hazy for pair in pairs]), _truth(pairs, 3)
+    change = (_sample(hazy, 3) - truth[:, :3]).square().mean((1, 2, 3)).sqrt()
+    return Batch(hazy, truth, _truth(pairs, 8), ((change - FAINT_RMS) / (PLAIN_RMS - FAINT_RMS)).clamp(0, 1))
+
+
+def batch_loss(network: Any, batch: Batch, scattering: bool = True) -> Tensor:
+    """With `scattering`, the transmission and the airlight are supervised as well as the result."""
+    (*early, last), logit = network(batch.hazy)
+    losses = _pass_loss(batch.hazy, last, batch.truth, 3, scattering)
+    for maps in early:
+        losses = losses + 0.3 * _pass_loss(batch.hazy, maps, batch.coarse_truth, 8, scattering)
+    # The maps of a clear photo matter only when it is misjudged.
+    return (losses * (0.4 + 0.6 * batch.need)).mean() + F.binary_cross_entropy_with_logits(logit, batch.need)
+
+
+def _pass_loss(hazy: Tensor, maps: Tensor, truth: Tensor, step: int, scattering: bool) -> Tensor:
+    """The loss of each photo, (B,)."""
+    clear, true_t, true_airlight = truth.split([3, 1, 3], 1)
+    weights = bilinear_weights(maps, hazy.shape[2] // maps.shape[2])[step // 2 :: step]
+    mean, hazy, maps = mean_colour(hazy), _sample(hazy, step), weights @ (maps @ weights.T)
+    error = fuse_candidates(hazy, maps, mean) - clear
+    # Errors in the gradient are halos and false texture, which are more visible than PSNR suggests.
+    squared = error.square() + (error - error.roll((1, 1), (2, 3))).square()
+    # Colour casts get extra weight for the same reason, and most where the photo is plain, as sky is.
+    plain = torch.exp(-100 * (clear - clear.roll((1, 1), (2, 3))).abs().mean(1, keepdim=True))
+    squared = squared + (1.5 + 4 * plain) * (error - error.mean(1, keepdim=True)).square()
+    total = torch.log(squared.mean((1, 2, 3)) + 5e-4)
+    if scattering:  # Keeps the transmission and the airlight meaning what their names say.
+        haze, airlight, _, _ = split_maps(maps)
+        total = total + 3 * (transmission(hazy, haze) - true_t).abs().mean((1, 2, 3))
+        total = total + 3 * ((airlight - true_airlight).abs() * (1 - true_t)).mean((1, 2, 3))
+    return total
+
+
+def _sample(images: Tensor, step: int) -> Tensor:
+    return images[..., step // 2 :: step, step // 2 :: step].contiguous()
+
+
+def _truth(pairs: list[Pair], step: int) -> Tensor:
+    at = slice(step // 2, None, step)
+    return _planes([np.dstack([x[at, at] for x in (p.clear, p.transmission, p.airlight)]) for p in pairs])
+
+
+def _planes(images: list[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(images, dtype=np.float32)).permute(0, 3, 1, 2).contiguous()
