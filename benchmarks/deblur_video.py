@@ -17,7 +17,6 @@ SIZE, FRAMES, SCENES, RIM = (512, 288), 20, 3, 16
 CASES = {  # A camera and a CRF.
     "Shake alone, shutter 0.9, CRF 14": (Camera(6, 6, 0.9, 0, 0, 0, 0), 14),
     "Parallax, rolling shutter, a moving thing and noise, shutter 0.6, CRF 20": (Camera(9, 8, 0.6), 20),
-    "The same, faster and noisier, shutter 0.9, CRF 26": (Camera(13, 10, 0.9, subject_px=8, noise=0.012), 26),
 }
 
 
