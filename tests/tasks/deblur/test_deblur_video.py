@@ -155,7 +155,8 @@ def test_a_large_frame_takes_its_finest_detail_from_a_sharper_neighbour(monkeypa
     assert with_detail.mean() > without.mean() + 0.5
 
 
-def test_a_file_is_deblurred_across_its_segments(tmp_path):
+def test_a_file_is_deblurred_across_its_segments_and_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("restora.tasks.deblur.video_survey.BLOCK", 9)
     source = write_video(tmp_path / "in.mp4", np.stack([filmed(count=17)] * 3, -1), options={"crf": "12"})
     outcome = LocalRunner(Settings(segment_frames=16)).run(DEBLUR, {"video": [source]}, {}, tmp_path)
     after, before = (

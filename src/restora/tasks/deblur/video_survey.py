@@ -1,7 +1,7 @@
 """The pass that measures each frame's blur, once the clip has been tracked."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ from restora.tasks.stabilize.method.mesh_motion import MeshMotion
 from restora.tasks.stabilize.method.path import usual_step
 from restora.tasks.stabilize.survey import Survey
 
-# A segment is fitted together with this many pairs of the one before, and replaces the later half of those.
+BLOCK = 200  # The pairs that are fitted at once. Each takes about 0.2 MB meanwhile.
+# A block is fitted together with this many pairs of the one before, and replaces the later half of those.
 OVERLAP = 12
-MEMORY = 0.5  # The weight of what a shot's earlier segments said of the shutter. Auto-exposure changes it.
+MEMORY = 0.5  # The weight of what a shot's earlier blocks said of the shutter. Auto-exposure changes it.
 GYRO_SHUTTER = 0.6  # A gyro's velocity is taken over this share of a frame's time.
 
 
@@ -36,21 +37,30 @@ class BlurSurvey:
     def run(self, context: RunContext, progress: Progress) -> ClipBlur:
         with opencv_unsplit():
             parts = self.clip.scan(context, "blur", self._segment, progress)
-        joined = self._blank(len(self.times))
+        return ClipBlur(self.screen.mesh, self.screen.turns, shots=self.shots, **self._joined(parts))
+
+    def _joined(self, parts: list[Findings]) -> Findings:
+        first = parts[0]["first"]
+        joined = self._blank(int(parts[-1]["last"] + 1 - first))
         for part in parts:
             for name, whole in joined.items():
-                whole[part["first"] : part["last"] + 1] = part[name]
-        motion = np.concatenate([part["motion"] for part in parts])
-        return ClipBlur(self.screen.mesh, self.screen.turns, motion, shots=self.shots, **joined)
+                whole[part["first"] - first : part["last"] + 1 - first] = part[name]
+        return joined | {"motion": np.concatenate([part["motion"] for part in parts])}
 
     def _segment(self, frames: Iterator[ScannedFrame], before: Findings | None) -> dict[str, Any]:
+        pairs = self._pairs(frames, int(before["last"]) if before else 0)
+        blocks = [self._block(list(islice(pairs, BLOCK)), before)]
+        while more := list(islice(pairs, BLOCK)):
+            blocks.append(self._block(more, blocks[-1]))
+        return blocks[-1] | self._joined(blocks) | {"first": blocks[0]["first"]}
+
+    def _block(self, own: list[tuple[np.ndarray, ...]], before: Findings | None) -> dict[str, Any]:
         first = int(before["last"]) if before else 0
         earlier = (
             zip(*(before[f"tail_{name}"] for name in ("motion", "powers", "weights")), strict=True)
             if before
             else ()
         )
-        own = self._pairs(frames, first)
         pairs, last = [*earlier, *own], first + len(own)
         start = last - len(pairs)
         motion, powers, weights = (
@@ -88,7 +98,7 @@ class BlurSurvey:
             "tail_weights": weights[-OVERLAP:].copy(),
         }
 
-    def _pairs(self, frames: Iterator[ScannedFrame], first: int) -> list[tuple[np.ndarray, ...]]:
+    def _pairs(self, frames: Iterator[ScannedFrame], first: int) -> Iterator[tuple[np.ndarray, ...]]:
         """The motion, the powers and the weights of each pair of frames."""
         screen = self.screen
 
@@ -101,9 +111,7 @@ class BlurSurvey:
         proxies = parallel_map(
             lambda frame: screen.proxy(frame.luma()), frames, max_parallel=MAX_PARALLEL_LIGHT
         )
-        return list(
-            parallel_map(measured, enumerate(pairwise(proxies), first), max_parallel=MAX_PARALLEL_LIGHT)
-        )
+        return parallel_map(measured, enumerate(pairwise(proxies), first), max_parallel=MAX_PARALLEL_LIGHT)
 
     def _unseen(self, numbers: slice) -> np.ndarray | float:
         """The velocity that a gyro senses in each exposure, less what a path through the frames would give."""
