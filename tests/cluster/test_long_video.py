@@ -40,7 +40,7 @@ def test_a_video_goes_from_bucket_to_bucket_through_a_kill_and_a_redeploy(cluste
         return max((x for x in cluster.logs if lines(x)), key=lambda worker: lines(worker)[-1]["time"])
 
     cluster.start_worker()
-    holder_after("motion", 3).terminate()
+    holder_after("whole", 3).terminate()
     killed = holder_after("scores", 5)
     assert jobs.get(job_id).attempts == 1
     killed.kill()
@@ -51,7 +51,7 @@ def test_a_video_goes_from_bucket_to_bucket_through_a_kill_and_a_redeploy(cluste
     made = [
         [line["checkpoint"] for line in lines(x) if "checkpoint" in line] for x in cluster.logs if lines(x)
     ]
-    segments = [name for names in made for name in names if "frames" in name or "motion" in name]
+    segments = [name for names in made for name in names if "frames" in name or "whole" in name]
     assert (len(made), len(set(segments))) == (3, 2 * COUNT // SEGMENT)
     assert len(segments) - len(set(segments)) <= 1  # One that was written as its worker died.
     eventually(lambda: not cluster.s3.keys(f"jobs/{job_id}/checkpoints/"))

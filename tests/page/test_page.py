@@ -38,7 +38,7 @@ def downloaded(page):
 @pytest.mark.parametrize(
     ("task", "shown", "artifacts"),
     [
-        ("Enhance", "Applied deblur and dehaze", 3),
+        ("Enhance", "Applied deblur and dehaze", 4),
         ("Analyze", "Advised: deblur", 0),
         ("Deblur", "PSNR", 1),
         ("Dehaze", "Done", 2),

@@ -21,8 +21,16 @@ def backend(tmp_path, redis_url):
     return Backend(Settings(redis_url=redis_url, data_dir=tmp_path / "data", retention_s=1))
 
 
-def add(backend, task="fuse", owner=""):
-    job = JobRecord(id=uuid.uuid4().hex, task=task, owner=owner, params={}, inputs={}, created_at=time.time())
+def add(backend, task="fuse", owner="", work_s=0.0):
+    job = JobRecord(
+        id=uuid.uuid4().hex,
+        task=task,
+        owner=owner,
+        params={},
+        inputs={},
+        work_s=work_s,
+        created_at=time.time(),
+    )
     backend.storage.path(job.folder).mkdir(parents=True)
     return backend.jobs.add(job)
 
@@ -64,9 +72,9 @@ def test_an_owner_with_one_job_goes_before_another_with_jobs_in_every_queue(back
         return job.owner, job.task
 
     for task, _ in queues * 3:
-        add(backend, task, "bulk")
+        add(backend, task, "bulk", work_s=2)
     assert [serve()[1] for _ in range(4)] == ["deblur", "dehaze", "fuse", "deblur"]
-    add(backend, "deblur", "app")
+    add(backend, "deblur", "app", work_s=1)  # With equal work, its turn would tie with the next in its queue.
     assert serve() == ("app", "deblur")
 
 
