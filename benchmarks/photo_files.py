@@ -151,9 +151,8 @@ def compare_pictures(case: Case, tags: dict[Path, Tags]) -> bool:
         if mark.search(source) and not mark.search(result) and name not in case.notes:
             case.faults.append(f"the {name} is gone")
     before, after = (shown(path, tags[path]) for path in (case.source, case.result))
-    if (
-        before is None or case.source.suffix.lower() in RAW_EXTENSIONS
-    ):  # Pillow sees only a RAW file's preview.
+    # Pillow sees only a RAW file's preview.
+    if before is None or case.source.suffix.lower() in RAW_EXTENSIONS:
         return False
     if case.copy and not np.array_equal(before, np.asarray(shown(case.copy, tags[case.copy]))):
         case.faults.append("the copy has other pixels")
@@ -213,9 +212,8 @@ def shown(path: Path, tags: Tags) -> np.ndarray | None:
             image = ImageOps.exif_transpose(opened)
     except Exception:
         return None
-    if (
-        aperture := tags.get("QuickTime:CleanAperture") if path.suffix == ".avif" else None
-    ):  # Pillow ignores it.
+    # Pillow ignores it.
+    if aperture := tags.get("QuickTime:CleanAperture") if path.suffix == ".avif" else None:
         width, height, x, y = map(float, aperture.split())
         left, top = x + (image.width - width) / 2, y + (image.height - height) / 2
         image = image.crop((left, top, left + width, top + height))

@@ -39,9 +39,8 @@ for change in (
 
 
 def test_a_callers_settings_give_way_and_come_back():
-    subprocess.run(
-        [sys.executable, "-c", CALLER], check=True
-    )  # They could not all be undone in this process.
+    # They could not all be undone in this process.
+    subprocess.run([sys.executable, "-c", CALLER], check=True)
 
 
 def test_calls_that_overlap_keep_the_settings_until_the_last_has_ended():

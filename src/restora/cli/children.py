@@ -115,8 +115,7 @@ def stop_all(children: Sequence[ChildProcess]) -> None:
 
 def _prepare_child() -> None:
     """On Linux, kill this child if the supervisor dies, so that no orphan holds the port or the data."""
-    signal.signal(
-        signal.SIGTTOU, signal.SIG_IGN
-    )  # A terminal may otherwise stop a background group that logs.
+    # A terminal may otherwise stop a background group that logs.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -55,9 +55,8 @@ class Orphans:
             yield from (f"{kind}/{name}" for name in self.storage.names_in(kind) if ID.fullmatch(name))
 
     def _orphaned(self, folders: Sequence[str]) -> list[str]:
-        with (
-            self.redis.pipeline() as pipe
-        ):  # A folder passes between the trash and a record in one transaction.
+        # A folder passes between the trash and a record in one transaction.
+        with self.redis.pipeline() as pipe:
             for folder in folders:
                 pipe.zscore(indexes.TRASH, folder)
                 pipe.exists(indexes.record_key(folder.partition("/")[2]))

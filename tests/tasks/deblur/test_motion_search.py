@@ -45,9 +45,8 @@ def test_motions_cost_together_what_they_cost_alone(photo, monkeypatch, others):
         *others,
     ]
     alone = torch.stack([spectra.costs(motion) for motion in motions])
-    torch.testing.assert_close(
-        spectra.costs_of(motions), alone, rtol=0.005, atol=0
-    )  # Paths are sampled anew.
+    # Paths are sampled anew.
+    torch.testing.assert_close(spectra.costs_of(motions), alone, rtol=0.005, atol=0)
     assert alone.sum(1).argmin() == 0
 
 

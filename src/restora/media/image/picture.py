@@ -26,9 +26,8 @@ class Picture:
     alpha: np.ndarray | None = None  # (H, W, 1), of the same type. The pixels are not multiplied by it.
     format: ImageFormat | None = None  # The input's format, if results can be written in it.
     lossless: bool = False  # For WebP, which may be either, and for GIF and BMP.
-    profile: bytes | None = (
-        None  # An ICC profile, made from the file's colour tags if it had none. None is sRGB.
-    )
+    # An ICC profile, made from the file's colour tags if it had none. None is sRGB.
+    profile: bytes | None = None
     metadata: Metadata = field(default_factory=Metadata)  # The input's, with its location.
     gain_map: GainMap | None = None
     video: MotionVideo | None = None

@@ -106,9 +106,8 @@ class ConvertedAudio(AudioTrack):
         self.resampler: Any = None
         self.source_format: tuple[Any, ...] = ()
         self.written = 0  # Samples.
-        self.position: int | None = (
-            None  # The sample of the result at which the resampler's next output lies.
-        )
+        # The sample of the result at which the resampler's next output lies.
+        self.position: int | None = None
         self.limit = round(span.length * self.rate) if span.cuts_end else None
 
     def packets(self, packet: Any) -> Iterator[Any]:

@@ -16,9 +16,8 @@ from restora.media.video.reading import frame_step, is_mp4_or_mov, is_transport_
 # and no calibration is on record.
 TRUNCATION_TOLERANCE_S = 0.5
 MAX_REORDERING = 16  # H.264 and HEVC show a frame at most this many places from where they store it.
-LEAD_IN_FRAMES = (
-    4  # Decoding starts at least this early, since the first frames after a keyframe lack neighbours.
-)
+# Decoding starts at least this early, since the first frames after a keyframe lack neighbours.
+LEAD_IN_FRAMES = 4
 MAX_HELD_PACKETS = 1000  # While skipping, a longer run without a keyframe is decoded instead of held.
 
 

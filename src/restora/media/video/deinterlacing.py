@@ -23,9 +23,8 @@ def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[Any]:
 def _filtered(frames: Iterable[Any], width: int, height: int, format: str) -> Iterator[av.VideoFrame]:
     graph: Any = None
     frame: Any
-    timings: deque[tuple[Any, ...]] = (
-        deque()
-    )  # The filter changes the time base, so the frames' own are kept.
+    # The filter changes the time base, so the frames' own are kept.
+    timings: deque[tuple[Any, ...]] = deque()
     for frame in chain(frames, [None]):
         if graph is None:
             graph = av.filter.Graph()

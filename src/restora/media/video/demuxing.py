@@ -53,9 +53,8 @@ def _without_jumps(packets: Iterator[Any], picture: Any) -> Iterator[Any]:
     offsets = [0]
     last_dts = end = None
     tracks: dict[int, tuple[int, int]] = {}  # Each other track's part, and the time that would continue it.
-    waiting: deque[tuple[Any, int | None]] = (
-        deque()
-    )  # Packets, each with the picture's time when it was read.
+    # Packets, each with the picture's time when it was read.
+    waiting: deque[tuple[Any, int | None]] = deque()
 
     def released() -> Any:
         packet, picture_time = waiting.popleft()

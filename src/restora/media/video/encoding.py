@@ -26,11 +26,12 @@ PRORES_PROFILES = {
     "4444": (4, "ap4h"),
     "XQ": (5, "ap4x"),
 }
+# From the qualities 80, 60 and 40. Below is Proxy.
 PRORES_BY_CRF = (
     (18, "HQ"),
     (26, "Standard"),
     (34, "LT"),
-)  # From the qualities 80, 60 and 40. Below is Proxy.
+)
 DEFAULT_CRF = 18
 PROGRESSIVE = 1  # FFmpeg's field order.
 # A segment is a series of packets. Each follows a header of its pts, dts, duration, size and keyframe flag.

@@ -79,9 +79,8 @@ def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
     limits.enforce("max_video_pixels", stream.width * stream.height, field, "the pixel count of a frame")
     seconds, rate = _seconds(container, stream), float(stream.guessed_rate or 30)
     frames = stream.frames or round(seconds * rate)
-    if is_mp4_or_mov(
-        container
-    ):  # A fragmented file counts only its first fragment, but its index has them all.
+    # A fragmented file counts only its first fragment, but its index has them all.
+    if is_mp4_or_mov(container):
         frames = max(frames, len(stream.index_entries))
     stated = frames > 0
     if not stated or is_transport_stream(container):

@@ -109,9 +109,8 @@ class VideoFile:
             start_s = float(self.start_pts * self.time_base) if self.is_indexed else None
             packets = (x for x in demux(container, stream, start_s) if x.stream is stream)
             for index, packet in enumerate(packets):
-                if (
-                    not index and start_s is not None
-                ):  # The index lists the packets that the seek has skipped.
+                # The index lists the packets that the seek has skipped.
+                if not index and start_s is not None:
                     earlier = takewhile(lambda entry, at=packet.pos: entry.pos != at, stream.index_entries)  # type: ignore[misc]
                     count = sum(not entry.is_discard for entry in earlier)
                 if packet.dts is not None and packet.dts >= self.start_pts:

@@ -69,9 +69,8 @@ class Soundtracks:
 
     def _source_packets(self, field: str) -> Iterator[Any]:
         source = self.source
-        if is_mp4_or_mov(
-            source
-        ):  # In other containers, seeking and mending the clock need the picture's packets.
+        # In other containers, seeking and mending the clock need the picture's packets.
+        if is_mp4_or_mov(source):
             for stream in source.streams:
                 stream.discard = (
                     av.stream.Discard.default if stream.index in self.tracks else av.stream.Discard.all

@@ -104,9 +104,8 @@ class Restorer:
         with self.redis.pipeline() as pipe:
             for job in (job for job, stored in zip(jobs, present, strict=True) if not stored):
                 update = {} if job.finished else REQUEUED | {"attempts": 0}
-                if (
-                    job.expires_at and job.expires_at < time
-                ):  # It gets the time that it had left in the backup.
+                # It gets the time that it had left in the backup.
+                if job.expires_at and job.expires_at < time:
                     update = {"expires_at": time + job.expires_at - contents.created_at.timestamp()}
                 indexes.write(pipe, None, job.model_copy(update=update), time, 0)
             pipe.execute()

@@ -132,9 +132,8 @@ class BackupWriter:
 
     def _write_records(self, name: str, records: Iterable[Record | None]) -> int:
         count = 0
-        with (
-            TemporaryFile() as lines
-        ):  # A ZIP file takes one entry at a time, and the records' files come first.
+        # A ZIP file takes one entry at a time, and the records' files come first.
+        with TemporaryFile() as lines:
             for record in filter(None, records):
                 lines.write(f"{record.model_dump_json()}\n".encode())
                 count += 1

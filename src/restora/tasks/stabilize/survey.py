@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-import cv2
 import numpy as np
 
 from restora.engine.clip import Clip, Findings, ScannedFrame
+from restora.engine.clip_mask import stored_mask
 from restora.engine.context import Progress, RunContext, part_of
 from restora.errors import InputError
 from restora.media.image.picture import Picture
@@ -143,20 +143,12 @@ def _scan(
 
 def _masked_pixels(mask: Picture, clip: Clip) -> np.ndarray:
     """The stored pixels, at the working size, that are dark or transparent in the upright `mask`."""
-    if (size := mask.pixels.shape[1::-1]) != clip.source_size:
-        raise InputError(
-            "mask",
-            "it is {} by {} pixels, but the upright video is {} by {}.".format(*size, *clip.source_size),
-        )
-    levels = mask.pixels.mean(2, np.float32) / mask.white
-    if mask.alpha is not None:
-        levels *= mask.alpha[..., 0] / np.float32(mask.white)
-    masked = cv2.resize(levels, clip.working_size, interpolation=cv2.INTER_AREA) < 0.5
+    masked = stored_mask(mask, clip) < 0.5
     if min(np.count_nonzero((~masked).any(axis)) for axis in (0, 1)) < MIN_MASK_SIDE:
         raise InputError(
             "mask", "it has almost no white. Make the picture white, and what must stay in place black."
         )
-    return np.ascontiguousarray(np.rot90(masked, -clip.turns))
+    return masked
 
 
 def _joined(screen: Screen, parts: list[Findings]) -> Survey:

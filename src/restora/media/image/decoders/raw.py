@@ -61,9 +61,8 @@ class RawDecoder(Decoder):
                 output_bps=16,
             )
         height, width, _ = light.shape
-        if (
-            abs(width / height * self.size[1] / self.size[0] - 1) > 0.02
-        ):  # Fujifilm's diagonal sensors are turned.
+        # Fujifilm's diagonal sensors are turned.
+        if abs(width / height * self.size[1] / self.size[0] - 1) > 0.02:
             factor = 1 + (2 * max(size) <= max(self.size))
             max_side, self.size = None if size == self.size else max(size), (width * factor, height * factor)
             size = fitted_size(*self.size, max_side)

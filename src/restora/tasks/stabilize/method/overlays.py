@@ -35,9 +35,8 @@ class Sums:
     """Of some frames: their fine detail and its square, and their levels and its square, (4, h, w)."""
 
     planes: np.ndarray
-    unexplained: (
-        np.ndarray
-    )  # The change from each to the next that the scene's motion leaves, at half the size.
+    # The change from each to the next that the scene's motion leaves, at half the size.
+    unexplained: np.ndarray
     count: int
 
     def __add__(self, other: "Sums") -> "Sums":

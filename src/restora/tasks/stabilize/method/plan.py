@@ -32,9 +32,8 @@ class StabilizeOptions:
     smoothness_s: float
     max_crop: float
     lock: bool
-    fill_reach: int = (
-        0  # The frames on either side that fill the borders. With none, the borders are cropped.
-    )
+    # The frames on either side that fill the borders. With none, the borders are cropped.
+    fill_reach: int = 0
 
 
 @dataclass(frozen=True)

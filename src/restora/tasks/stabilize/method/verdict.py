@@ -21,9 +21,8 @@ NOISE_PX = 0.03  # Twice the jitter that is measured in shots from a tripod.
 # A plan is tried on real frames if less of the picture than this was tracked, or if it leaves more jitter.
 SURE_COVERAGE, SURE_JITTER_LEFT = 0.75, 0.5
 TRIED_JITTER_LEFT = 0.9  # It must then leave no more than this.
-MIN_FROZEN_SHARE = (
-    0.6  # In an animation, this share of the pixels keeps its exact value while the rest moves.
-)
+# In an animation, this share of the pixels keeps its exact value while the rest moves.
+MIN_FROZEN_SHARE = 0.6
 MOVING_PX = 1.0  # In slower frames, compression can freeze a real scene's pixels too.
 TREMBLING_PX = 0.3
 

@@ -23,9 +23,8 @@ MIN_SIDE = 32  # OpenCV's flow needs this many pixels.
 class Match(NamedTuple):
     flow: np.ndarray  # (h, w, 2): what the mesh missed.
     agreement: np.ndarray  # (h, w), from 0 to 1.
-    unblurred: (
-        np.ndarray
-    )  # (h, w): 1 where the frames are more alike as they are, so that the blurs are wrong.
+    # (h, w): 1 where the frames are more alike as they are, so that the blurs are wrong.
+    unblurred: np.ndarray
 
 
 def match(own: np.ndarray, other: np.ndarray, own_plain: np.ndarray, other_plain: np.ndarray) -> Match:

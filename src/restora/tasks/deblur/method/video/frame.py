@@ -21,9 +21,8 @@ EDGE = 0.02  # In levels from 0 to 1.
 SOFTER, SHARPER, GRAIN = 0.8, 1.1, 0.002
 # A result stays between these shares of the darkest and the brightest level that the frames show nearby.
 DARKEST, BRIGHTEST = 0.7, 1.25
-MAX_SCALE_FOR_DETAIL = (
-    0.8  # A frame that is solved smaller takes its finest detail from the sharpest neighbour.
-)
+# A frame that is solved smaller takes its finest detail from the sharpest neighbour.
+MAX_SCALE_FOR_DETAIL = 0.8
 
 
 class Aligned(NamedTuple):
