@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from restora.tasks.task import FileField, Task
+from restora.tasks.file_fields import FileField
+from restora.tasks.task import Task
 
 BINARY = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 TEXT = {"type": "string"}

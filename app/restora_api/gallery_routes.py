@@ -9,8 +9,8 @@ from fastapi import APIRouter, Path, Request, Response
 from restora.errors import InputError
 from restora.service.backend import Backend
 from restora.service.gallery_upload import GalleryUpload
+from restora.tasks.file_fields import FileField
 from restora.tasks.params import NAME
-from restora.tasks.task import FileField
 from restora_api.forms import form_body
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload

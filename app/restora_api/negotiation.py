@@ -9,6 +9,7 @@ from fastapi import HTTPException, Request
 
 from restora.formats import ImageFormat
 from restora.tasks.params import Params
+from restora.tasks.parsing import format_for
 from restora.tasks.task import Task
 from restora.tasks.video_params import VIDEO_MEDIA_TYPES, VideoParams
 
@@ -83,7 +84,7 @@ def choose_format(accepted: list[str], task: Task, params: Params, inherited: st
 def _demanded_format(task: Task, params: Params) -> str | None:
     if not isinstance(params, VideoParams):
         return getattr(params, "format", None)
-    in_url = task.format_for(params.output_url.strip(), "output_url", None) if params.output_url else None
+    in_url = format_for(task, params.output_url.strip(), "output_url", None) if params.output_url else None
     return params.format or in_url or ("mov" if params.codec == "prores" else None)
 
 

@@ -14,8 +14,8 @@ from restora.errors import InputError
 from restora.media.image.preview import preview_jpeg
 from restora.service.backend import Backend
 from restora.service.held_inputs import fetch_input
+from restora.tasks.file_fields import FileField
 from restora.tasks.params import Strict
-from restora.tasks.task import FileField
 from restora.validation import input_error
 from restora_api.forms import form_body, text_fields
 from restora_api.multipart import Form

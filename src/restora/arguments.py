@@ -11,8 +11,9 @@ from PIL import ImageOps
 from restora.errors import InputError
 from restora.media.image.picture import Picture
 from restora.media.upload import Upload
+from restora.tasks.file_fields import FileField
 from restora.tasks.params import SERVICE_FIELDS
-from restora.tasks.task import FileField, Task
+from restora.tasks.task import Task
 
 
 def files_and_values(

@@ -29,6 +29,7 @@ from restora.saving import saving
 from restora.service.settings import load_settings
 from restora.tasks.extensions import is_video
 from restora.tasks.image_params import format_word
+from restora.tasks.parsing import format_for
 from restora.tasks.registry import TASKS
 from restora.tasks.task import Task
 
@@ -96,7 +97,7 @@ def _to_file(name: str, source: Image, output: FilePath, options: dict[str, Any]
     """Write the result to `output`, and return what a job's `output` would hold, with its `metrics`."""
     target, task = Path(output).expanduser(), _variant(name, source)
     overwrite = options.pop("overwrite", False)
-    if format := task.format_for(target.name, "output", format_word(options.get("format"))):
+    if format := format_for(task, target.name, "output", format_word(options.get("format"))):
         options["format"] = format
     with (
         saving(target, overwrite) as partial,

@@ -21,6 +21,7 @@ from restora.service.s3 import S3
 from restora.service.settings import Settings
 from restora.service.storage import open_storage
 from restora.tasks.extensions import files_in
+from restora.tasks.parsing import parse_local
 from restora.tasks.task import Task
 
 Files = Mapping[str, Sequence[Path | Upload]]
@@ -35,7 +36,7 @@ class LocalRunner:
     def request(self, task: Task, files: Files, values: Mapping[str, Any]) -> StepRequest:
         """Check a request as the service would. Here, a gallery is a folder of references."""
         task = task.for_files(files)
-        params = task.parse_local(values, files)
+        params = parse_local(task, values, files)
         uploads = {name: [_upload(name, file) for file in group] for name, group in files.items()}
         check_headers(task, params, uploads, self.settings)
         field = task.gallery_field

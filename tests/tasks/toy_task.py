@@ -5,10 +5,11 @@ from pydantic import Field
 from restora.cli import main
 from restora.engine.frames import with_pixels
 from restora.engine.step import ImageStep
+from restora.tasks.file_fields import FileField
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output
 from restora.tasks.registry import register
-from restora.tasks.task import FileField, Task
+from restora.tasks.task import Task
 
 
 class DimParams(ImageParams):

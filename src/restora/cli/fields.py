@@ -8,6 +8,7 @@ from typing import Any
 from restora.errors import InputError, SetupError
 from restora.tasks.chain import STEP_NAMES
 from restora.tasks.image_params import format_word
+from restora.tasks.parsing import parse_local
 from restora.tasks.task import Task
 
 
@@ -42,7 +43,11 @@ def _applies(task: Task, name: str, value: Any) -> bool:
 
 
 def _check(task: Task, fields: Fields, is_local: bool) -> None:
-    (task.parse_local if is_local else task.parse)(fields.values, [task.files[0].name, *fields.files])
+    file_names = [task.files[0].name, *fields.files]
+    if is_local:
+        parse_local(task, fields.values, file_names)
+    else:
+        task.parse(fields.values, file_names)
     if "metadata" in fields.values and is_local:
         raise InputError("metadata", "it is for jobs on a service. Pass --url too.")
     if task.needs_one and not {*fields.values, *fields.files} & set(task.one_of):

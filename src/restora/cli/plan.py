@@ -8,6 +8,7 @@ from pathlib import Path
 
 from restora.errors import SetupError
 from restora.tasks.extensions import RAW_EXTENSIONS, is_of_kind, is_video, visible_files
+from restora.tasks.parsing import format_for
 from restora.tasks.task import Task
 
 IMAGE_FORMATS = {
@@ -95,11 +96,11 @@ def plan(
             )
         task = items[0].task
         format = format if format in task.formats else None
-        if task.returns == "image" and not task.format_for(target.name, "-o", format):
+        if task.returns == "image" and not format_for(task, target.name, "-o", format):
             raise SetupError(
                 f"-o: end a file's name in one of {', '.join(IMAGE_FORMATS)}, and a folder's in a slash."
             )
-        task.format_for(target.name, "-o", format)
+        format_for(task, target.name, "-o", format)
         items = [replace(items[0], base=target.with_suffix(""), extensions=(target.suffix,))]
     elif not target:  # A pattern such as *.jpg may match the results of an earlier run, so those are skipped.
         results = {path.resolve() for item in items for path in item.candidates}

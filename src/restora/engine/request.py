@@ -13,8 +13,9 @@ from restora.media.image.files import read_image
 from restora.media.image.motion import read_flow, read_kernel
 from restora.media.upload import Upload
 from restora.media.video.seeking import VideoFile
+from restora.tasks.file_fields import FileKind
 from restora.tasks.params import Params
-from restora.tasks.task import FileKind, Task
+from restora.tasks.task import Task
 
 Uploads = Mapping[str, Sequence[Upload]]
 

@@ -21,9 +21,10 @@ from restora.media.video.reading import video_header
 from restora.media.video.seeking import upright_size
 from restora.tasks.cost import Extent
 from restora.tasks.extensions import HEAD_BYTES, starts_like_video
+from restora.tasks.file_fields import FileField, FileKind
 from restora.tasks.image_params import ImageParams
 from restora.tasks.params import Params
-from restora.tasks.task import FileField, FileKind, Task
+from restora.tasks.task import Task
 from restora.tasks.video_params import TrimParams
 
 SIZE_OF: dict[FileKind, Callable[[Path, str, Limits], tuple[int, int]]] = {

@@ -20,8 +20,8 @@ from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
 from restora.service.storage import open_storage
 from restora.service.sweeper import Sweeper
+from restora.tasks.file_fields import FileField
 from restora.tasks.registry import TASKS, companion_models
-from restora.tasks.task import FileField
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from restora.tasks.file_fields import FileField
 from restora.tasks.params import FromJson, Keyword, Number, Params, Strict, known_keys
-from restora.tasks.task import FileField
 
 GYRO = FileField(
     "gyro", "gyro", "A gyroscope log: CSV with the header t,wx,wy,wz, or a logging app's own file."

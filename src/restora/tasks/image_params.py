@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from restora.formats import ImageFormat
-from restora.tasks.params import KeepLocation, Params, keyword
+from restora.tasks.params import KeepLocation, MaxSide, Params, keyword
 
 
 def format_word(value: Any) -> Any:
@@ -25,10 +25,5 @@ class ImageParams(Params):
         le=100,
         description="For JPEG and WebP results, by default 95, and for AVIF, by default 85.",
     )
-    max_side: int | None = Field(
-        None,
-        ge=16,
-        le=1_000_000,
-        description="The result's longer side at most. The work is done at that size.",
-    )
+    max_side: MaxSide = None
     keep_location: KeepLocation = False

@@ -1,6 +1,6 @@
 """The file that confines a task to a part of the picture. The engine applies it to a photo's result."""
 
-from restora.tasks.task import FileField
+from restora.tasks.file_fields import FileField
 
 MASK = FileField(
     "mask",

@@ -76,6 +76,12 @@ Keyword = BeforeValidator(keyword)  # For a choice among words, typed in any let
 FromJson = BeforeValidator(_json)  # For a field that comes as JSON text or a JSON file.
 FromJsonAsTyped = BeforeValidator(partial(_json, fold=False))  # The same, with the case of its keys kept.
 KeepLocation = Annotated[bool, Field(description="Whether the result keeps the place where it was taken.")]
+MaxSide = Annotated[
+    int | None,
+    Field(
+        ge=16, le=1_000_000, description="The result's longer side at most. The work is done at that size."
+    ),
+]
 
 
 class Strict(BaseModel):

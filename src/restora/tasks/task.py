@@ -3,61 +3,18 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import PurePosixPath
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from pydantic import ValidationError
-
-from restora.errors import ConflictingFieldsError, InputError
+from restora.errors import ConflictingFieldsError
 from restora.formats import ImageFormat
 from restora.limits import Limits
 from restora.tasks.cost import Cost, Extent
-from restora.tasks.image_params import format_word
+from restora.tasks.file_fields import FileField
 from restora.tasks.output import Output
 from restora.tasks.page import Page
 from restora.tasks.params import FromJson, FromJsonAsTyped, Params
-from restora.tasks.video_params import VideoFormat, VideoParams
-from restora.validation import input_error
-
-KNOWN_EXTENSIONS = (
-    *get_args(ImageFormat),
-    "heic",
-    "gif",
-    "bmp",
-    "mp4",
-    "mov",
-    "webm",
-    "mkv",
-    "avi",
-    "json",
-)
-FileKind = Literal["image", "kernel", "flow", "stack", "video", "gyro", "times"]
-
-
-@dataclass(frozen=True)
-class FileField:
-    name: str
-    kind: FileKind
-    description: str
-    same_size: bool = False  # Whether it must be as large as the task's first file.
-
-    @property
-    def repeated(self) -> bool:
-        return self.kind == "stack"
-
-
-REFERENCE = FileField(
-    "reference",
-    "image",
-    "The ideal result, of the input's size. It adds PSNR and SSIM, and never affects the result.",
-    same_size=True,
-)
-VIDEO_REFERENCE = FileField(
-    "reference",
-    "video",
-    "The ideal result, with the same frames. It adds PSNR and SSIM, and never affects the result.",
-    same_size=True,
-)
+from restora.tasks.parsing import parse_fields
+from restora.tasks.video_params import VideoFormat
 
 REFERENCE_SUMMARIES = {"psnr": "PSNR {:.1f} to {:.1f} dB", "ssim": "SSIM {:.3f} to {:.3f}"}
 
@@ -179,57 +136,9 @@ class Task:
     def file(self, name: str) -> FileField:
         return next(file for file in self.files if file.name == name)
 
-    def format_for(self, path: str, field: str, asked: str | None) -> str | None:
-        """The image format or video container that a result's extension implies. A misleading one is refused."""
-        extension = format_word(PurePosixPath(path).suffix[1:])
-        formats = self.formats
-        fitting = (asked,) if asked else formats or ("json",)
-        if extension in KNOWN_EXTENSIONS and extension not in fitting:
-            raise InputError(
-                field,
-                f"the result is {' or '.join(fitting)}, so its name cannot end in {PurePosixPath(path).suffix}.",
-            )
-        return extension if formats and extension in KNOWN_EXTENSIONS else None
-
-    def parse_local(self, values: Mapping[str, Any], files: Collection[str]) -> Params:
-        """Like `parse`, for a run with no service, where a gallery is a folder's path instead of a name."""
-        if self.gallery_field and values.get(self.gallery_field):
-            values = {**values, self.gallery_field: "folder"}
-        return self.parse(values, files)
-
     def parse(self, values: Mapping[str, Any], files: Collection[str]) -> Params:
         """Check a request's plain fields, given the names of the file fields that came with them."""
-        file_names = [file.name for file in self.files]
-        for name in values:
-            if name in (*file_names, *(variant.files[0].name for variant in self.variants)):
-                raise InputError(name, f"this must be a file, not text. With curl, write -F {name}=@FILE.")
-        has_input = file_names[0] in files
-        for name in (*values, *files):
-            is_for_other = any(name in variant.field_names for variant in self.variants)
-            if name not in self.field_names and (has_input or not is_for_other):
-                raise InputError(name[:60], self.why_not_taken(name))
-        if not has_input:
-            others = "".join(f", or send {variant.files[0].name}" for variant in self.variants[1:])
-            raise InputError(
-                file_names[0], f"this file is missing. Send it as a multipart/form-data part{others}."
-            )
-        try:
-            params = self.params.model_validate(values)
-        except ValidationError as error:
-            raise input_error(error.errors()[0]["loc"], error.errors()[0]["msg"]) from error
-        if params.output_url and (
-            format := self.format_for(
-                params.output_url.strip(), "output_url", getattr(params, "format", None)
-            )
-        ):
-            if not isinstance(params, VideoParams):  # Those read the container from `output_url` themselves.
-                params = params.model_copy(update={"format": format})
-            elif (params.codec, format) == ("prores", "mp4"):
-                raise InputError("output_url", "MP4 cannot hold ProRes. End the name in .mov.")
-        given = [name for name in self.one_of if name in files or getattr(params, name, None) is not None]
-        if len(given) > 1:
-            raise ConflictingFieldsError(given)
-        return params
+        return parse_fields(self, values, files)
 
     def check(self, params: Params, files: Collection[str], size: tuple[int, int], limits: Limits) -> None:
         """Refuse a request that does not suit an input of this width and height."""

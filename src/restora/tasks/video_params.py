@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from restora.tasks.params import KeepLocation, Keyword, Params
+from restora.tasks.params import KeepLocation, Keyword, MaxSide, Params
 
 VideoCodec = Literal["h264", "hevc", "prores"]
 VideoFormat = Literal["mp4", "mov"]
@@ -40,12 +40,7 @@ class VideoParams(TrimParams):
         description="80 is CRF 18; each 5 more take 2 off the CRF. By default, the size stays near the input's.",
     )
     keep_location: KeepLocation = False
-    max_side: int | None = Field(
-        None,
-        ge=16,
-        le=100_000,
-        description="The result's longer side at most. The work is done at that size.",
-    )
+    max_side: MaxSide = None
     format: Annotated[VideoFormat | None, Keyword] = Field(
         None, description="The result's container. By default, mov for ProRes and otherwise mp4."
     )

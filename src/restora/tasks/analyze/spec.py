@@ -9,11 +9,12 @@ from pydantic import Field
 from restora.tasks.cost import Cost, Extent
 from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.dehaze.spec import DEHAZE
+from restora.tasks.file_fields import FileField
 from restora.tasks.output import Output
 from restora.tasks.page import Figure, Headline, Page, Sample
 from restora.tasks.params import Params
 from restora.tasks.stabilize.spec import STABILIZE
-from restora.tasks.task import FileField, OnVideo, Task
+from restora.tasks.task import OnVideo, Task
 from restora.tasks.video_params import TrimParams
 
 USUAL_SAMPLED_FRAMES = 530  # What is sampled of a long clip at 30 frames a second.

@@ -7,10 +7,11 @@ from pydantic import Field
 from restora.errors import InputError
 from restora.limits import Limits
 from restora.tasks.cost import Cost
+from restora.tasks.file_fields import FileField
 from restora.tasks.output import Output
 from restora.tasks.page import Headline, Page, Sample
 from restora.tasks.params import NAME, FromJson, Number, Params
-from restora.tasks.task import FileField, Task
+from restora.tasks.task import Task
 
 MIN_SIDE = 16
 

@@ -9,13 +9,14 @@ from pydantic import Field, field_validator, model_validator
 from restora.limits import Limits
 from restora.tasks.deblur.cost import DeblurCost, check_not_too_thin
 from restora.tasks.deblur.video_spec import DEBLUR_VIDEO
+from restora.tasks.file_fields import REFERENCE, FileField
 from restora.tasks.gyro import GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
 from restora.tasks.output import Output, RestoredOutput
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Headline, Page, Sample
 from restora.tasks.params import FromJson, Keyword, Number, Strict, known_keys
-from restora.tasks.task import REFERENCE, FileField, Task
+from restora.tasks.task import Task
 
 MAX_ROTATION = 0.25
 

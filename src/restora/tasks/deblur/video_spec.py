@@ -5,11 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from restora.tasks.cost import Cost
+from restora.tasks.file_fields import VIDEO_REFERENCE, FileField
 from restora.tasks.gyro import FRAME_TIMES, GYRO, GyroParams
 from restora.tasks.mask import MASK
 from restora.tasks.output import Output, VideoOutput
 from restora.tasks.stabilize.spec import StabilizeGyroReport
-from restora.tasks.task import VIDEO_REFERENCE, FileField, OnVideo
+from restora.tasks.task import OnVideo
 from restora.tasks.video_params import VideoParams
 
 

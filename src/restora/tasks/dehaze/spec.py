@@ -3,12 +3,13 @@
 from pydantic import Field
 
 from restora.tasks.cost import Cost
+from restora.tasks.file_fields import REFERENCE, VIDEO_REFERENCE, FileField
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
 from restora.tasks.output import RestoredOutput, VideoOutput
 from restora.tasks.page import Headline, Page, Sample
 from restora.tasks.params import Params
-from restora.tasks.task import REFERENCE, VIDEO_REFERENCE, FileField, OnVideo, Task
+from restora.tasks.task import OnVideo, Task
 from restora.tasks.video_params import VideoParams
 
 

@@ -9,13 +9,14 @@ from restora.tasks.chain import ChainParams, ChainTask
 from restora.tasks.cost import Cost
 from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.dehaze.spec import DEHAZE
+from restora.tasks.file_fields import REFERENCE, VIDEO_REFERENCE, FileField
 from restora.tasks.gyro import FRAME_TIMES, GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
 from restora.tasks.output import Output, RestoredOutput, UnchangedReason, VideoOutput
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Headline, Page, Sample
 from restora.tasks.stabilize.spec import STABILIZE
-from restora.tasks.task import REFERENCE, VIDEO_REFERENCE, FileField, OnVideo
+from restora.tasks.task import OnVideo
 from restora.tasks.video_params import VideoParams
 
 # The camera blurred the hazy scene, so the blur is undone first. Stabilizing moves pixels, which would bend the

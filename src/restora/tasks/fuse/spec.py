@@ -3,10 +3,11 @@
 from pydantic import Field
 
 from restora.tasks.cost import Cost
+from restora.tasks.file_fields import REFERENCE, FileField
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
-from restora.tasks.task import REFERENCE, FileField, Task
+from restora.tasks.task import Task
 
 
 class FuseParams(ImageParams):

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from restora.tasks.cost import Cost, Extent
+from restora.tasks.file_fields import FileField
 from restora.tasks.gyro import FRAME_TIMES, GYRO, GyroParams
 from restora.tasks.output import Output, VideoOutput
 from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
 from restora.tasks.params import Keyword
-from restora.tasks.task import REFERENCE_SUMMARIES, FileField, Task
+from restora.tasks.task import REFERENCE_SUMMARIES, Task
 from restora.tasks.video_params import VideoParams
 
 
