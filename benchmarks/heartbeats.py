@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import shaky_clip
 from benchmarks.large_photos import uploads_for
 from restora.compute.process import tune_process
+from restora.engine.threads import set_threads
 from restora.heartbeat import listening
 from restora.local import LocalRunner
 from restora.service.settings import Settings
@@ -74,7 +75,8 @@ def measure(runner: LocalRunner, case: str, folder: Path) -> list[tuple[float, s
 
 
 def main() -> None:
-    tune_process(1)
+    tune_process()
+    set_threads(1)
     runner = LocalRunner(Settings(device="cpu"))
     for case in sys.argv[1:] or CASES:
         with TemporaryDirectory() as folder:

@@ -114,8 +114,8 @@ def _loop(photo: Path, count: int) -> None:
 
 @cache
 def _engine() -> LocalRunner:
-    tune_process(threads=1)
-    return LocalRunner(load_settings())
+    tune_process()
+    return LocalRunner(load_settings(threads=1))
 
 
 def _timed(function: Callable[..., object], *arguments: Any) -> float:

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -7,9 +9,23 @@ from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.registry import TASKS
 from tests.running import Service, redis_running
+from tests.scheduling import ByFile, rank
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFile(config, log)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection searches all that the tests have imported.
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from redis import Redis, RedisError
 
 from restora.cli.broker import server_binary
+from restora.service.indexes import LEASES
 
 WAIT = {"Prefer": "wait=120"}
 
@@ -34,6 +35,9 @@ def eventually(condition, patience_s=120):
 def clean_environment(**settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("RESTORA_")}
     inherited["AWS_EC2_METADATA_DISABLED"] = "true"
+    inherited["RESTORA_LONG_NICENESS"] = (
+        "1"  # By default, a long worker would give way to all the other tests.
+    )
     return inherited | {f"RESTORA_{name.upper()}": str(value) for name, value in settings.items()}
 
 
@@ -130,6 +134,12 @@ def redis_running(folder, *options):
     finally:
         server.kill()
         server.wait()
+
+
+def lapse_lease(redis_url, job_id):
+    """Skip the wait for the lease of a worker that the test has killed."""
+    with Redis.from_url(redis_url) as redis:
+        redis.zadd(LEASES, {job_id: 0}, xx=True)
 
 
 def free_port():

@@ -130,7 +130,7 @@ def _times(run: Callable[[], object], seconds: float) -> list[float]:
 @cache
 def _start(name: str) -> torch.device:
     """Set the process up as a worker does."""
-    tune_process(None)
+    tune_process()
     if not find_spec("threadpoolctl"):
         print("threadpoolctl is missing, so the host's share may be slower than in a worker.", flush=True)
     return pick_device(name)

@@ -32,7 +32,10 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'restora' has no attribute {name!r}")
     if name.islower():
-        with import_module("restora.errors").needing_extra("worker"):
+        from restora.errors import needing_extra
+        from restora.startup import collector_paused
+
+        with needing_extra("worker"), collector_paused():
             return getattr(import_module("restora.functions"), name)
     module = {"Job": "job", "RestoraError": "errors"}.get(name, "client")
     return getattr(import_module(f"restora.{module}"), name)

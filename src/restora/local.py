@@ -12,6 +12,7 @@ from restora.engine.context import Gallery, Progress, ignore_progress
 from restora.engine.outcome import Outcome
 from restora.engine.request import Destination, StepRequest
 from restora.engine.runner import Engine
+from restora.engine.threads import set_threads
 from restora.errors import InputError
 from restora.media.headers import check_headers
 from restora.media.image.thumbnail import gallery_of
@@ -29,6 +30,7 @@ Files = Mapping[str, Sequence[Path | Upload]]
 
 class LocalRunner:
     def __init__(self, settings: Settings) -> None:
+        set_threads(settings.threads)
         runtime = Runtime(pick_device(settings.device), ModelStore(settings.model_dir))
         storage = cache(lambda: open_storage(settings, S3(settings)))
         self.settings, self.engine = settings, Engine(runtime, settings, settings.segment_frames, storage)

@@ -9,7 +9,7 @@ from skimage import data
 from restora.service.jobs import Jobs
 from tests.clips import film, tremor, write_video
 from tests.cluster.conftest import SEGMENT
-from tests.running import WAIT, eventually
+from tests.running import WAIT, eventually, lapse_lease
 
 COUNT = 10 * SEGMENT
 
@@ -44,7 +44,9 @@ def test_a_video_goes_from_bucket_to_bucket_through_a_kill_and_a_redeploy(cluste
     killed = holder_after("scores", 5)
     assert jobs.get(job_id).attempts == 1
     killed.kill()
+    killed.wait()
     assert jobs.get(job_id).status == "running"
+    lapse_lease(cluster.settings["redis_url"], job_id)
     job = cluster.job(job_id, WAIT)
     assert (job["status"], job["output"]["frames"]) == ("succeeded", COUNT)
 

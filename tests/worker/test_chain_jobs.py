@@ -13,7 +13,7 @@ from skimage import data
 
 from tests.clips import film, tremor, write_video
 from tests.pictures import hazy
-from tests.running import WAIT, Service, eventually, redis_running
+from tests.running import WAIT, Service, eventually, lapse_lease, redis_running
 
 SEGMENT, COUNT, SIZE = 16, 64, (192, 128)
 STEPS = "stabilize,dehaze,deblur"
@@ -100,7 +100,9 @@ def test_a_chain_resumes_after_a_kill_and_gives_the_same_result(api, clips, rece
     job_id = api.post("enhance", webhook=f"http://127.0.0.1:{receiver.server_port}/", **fields).json()["id"]
     eventually(lambda: sum("-frames-" in name for name in checkpoints(api, job_id)) >= 2)
     api.worker.kill()
+    api.worker.wait()
     assert api.job(job_id)["status"] == "running"
+    lapse_lease(api.settings["redis_url"], job_id)
     start_worker(api)
     job = api.job(job_id, WAIT)
     assert [step["task"] for step in job["output"]["steps"]] == ["deblur", "dehaze", "stabilize"]

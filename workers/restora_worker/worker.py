@@ -16,6 +16,7 @@ from restora.compute.models import pick_device
 from restora.compute.process import tune_process
 from restora.compute.runtime import Runtime
 from restora.engine.runner import Engine
+from restora.engine.threads import set_threads
 from restora.errors import SetupError
 from restora.logs import JOB
 from restora.model_store import ModelStore
@@ -53,7 +54,8 @@ class Worker:
                 )
         self.backend = Backend(settings)
         self.backend.storage.check_access()
-        tune_process(settings.threads)
+        set_threads(settings.threads)
+        tune_process()
         runtime = Runtime(pick_device(settings.device), ModelStore(settings.model_dir))
         self.engine = Engine(runtime, settings, settings.segment_frames, lambda: self.backend.storage)
         self.galleries, self.stopping = GalleryCache(self.backend.storage), threading.Event()

@@ -1,5 +1,7 @@
 """The `restora` command. Each subcommand imports its own part, so the bare package can show help."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +15,7 @@ from restora.cli.train_commands import train
 from restora.errors import SetupError, UnavailableError, needing_extra
 from restora.logs import printable, set_up_logs
 from restora.model_store import ModelStore
+from restora.startup import loading_for_good
 from restora.tasks.registry import TASKS, companion_models
 
 if TYPE_CHECKING:
@@ -37,7 +40,8 @@ Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_de
 def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
     """Run the API, workers and, unless RESTORA_REDIS_URL is set, a broker."""
     with needing_extra("all"):
-        from restora.cli.supervisor import supervise
+        with loading_for_good():
+            from restora.cli.supervisor import supervise
 
         supervise(_settings(host=host, port=port, data_dir=data_dir))
 
@@ -45,7 +49,7 @@ def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> Non
 @cli.command(rich_help_panel="Service")
 def api(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
     """Run the API alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
-    with needing_extra("api"):
+    with needing_extra("api"), loading_for_good():
         from restora_api import server
     server.serve(_settings(host=host, port=port, data_dir=data_dir))
 
@@ -68,11 +72,13 @@ def worker(
     pulse_fd: Annotated[int | None, typer.Option(hidden=True)] = None,  # For `serve`, which listens to it.
 ) -> None:
     """Run one worker alone, on RESTORA_REDIS_URL and RESTORA_STORAGE_URL."""
-    with needing_extra("worker"):
-        from restora_worker.worker import Worker
     tasks = ",".join(TASKS) if tasks is None else tasks
     names, sizes = ([name.strip().lower() for name in text.split(",")] for text in (tasks, queues))
-    Worker(_settings(device=device, threads=threads, data_dir=data_dir), names, sizes, pulse_fd).serve()
+    with loading_for_good():
+        with needing_extra("worker"):
+            from restora_worker.worker import Worker
+        ready = Worker(_settings(device=device, threads=threads, data_dir=data_dir), names, sizes, pulse_fd)
+    ready.serve()
 
 
 for command in (backup, restore):
@@ -93,6 +99,7 @@ def models(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # The system frees the memory sooner than a last search for cycles does.
     set_up_logs()
     service_commands, cli.registered_commands = cli.registered_commands, []
     for task in TASKS.values():

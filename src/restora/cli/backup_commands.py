@@ -14,6 +14,7 @@ from restora.cli.options import DataDir
 from restora.errors import GoneError, RefusedError, SetupError, UnavailableError, needing_extra
 from restora.logs import printable
 from restora.saving import saving
+from restora.startup import loading_for_good
 
 if TYPE_CHECKING:
     from restora.service.backend import Backend
@@ -61,7 +62,7 @@ def restore(
 
 @contextmanager
 def _backend(data_dir: Path | None, must_exist: bool = False) -> Iterator["Backend"]:
-    with needing_extra("api"):
+    with needing_extra("api"), loading_for_good():
         from redis import RedisError
 
         from restora.cli.broker import broker_of

@@ -16,6 +16,7 @@ from redis import BusyLoadingError, RedisError
 
 from restora.cli.broker import embedded_broker, running
 from restora.cli.children import ChildProcess, WorkerProcess, stop_all
+from restora.cores import usable_cores
 from restora.errors import SetupError
 from restora.service.connection import connect
 from restora.service.fairness import has_several_owners
@@ -103,8 +104,7 @@ def worker_options(settings: Settings, gpus: int) -> list[list[str]]:
     queues = ["quick" if settings.long_workers else "quick,long"] * quick + ["long"] * settings.long_workers
     express = settings.express_workers
     queues += [EXPRESS] * (int(has_several_owners(settings) and not gpus) if express is None else express)
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    threads = ["--threads", str(settings.threads or max(cores // quick, 1))] if quick > 1 else []
+    threads = ["--threads", str(settings.threads or max(usable_cores() // quick, 1))] if quick > 1 else []
     return [
         ["--queues", names, *threads, *(["--device", f"cuda:{index % gpus}"] if gpus > 1 else [])]
         for index, names in enumerate(queues)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from restora.cli.fields import fields_by_input
+from restora.cli.runners import InProcessRunner
 from restora.errors import InputError, SetupError
 from restora.logs import printable
 from restora.tasks.extensions import is_of_kind
@@ -63,7 +64,6 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
     ) -> None:
         from restora.cli.batch import Batch
         from restora.cli.plan import passed_over, plan
-        from restora.cli.runners import InProcessRunner, ServiceRunner
 
         given = {name: value for name, value in fields.items() if value is not None}
         with_videos = given.pop("videos", bool(task.video and task.video.in_folders))
@@ -78,9 +78,13 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
             raise SetupError(f"{', '.join(options)}: {error.cause}") from error
         _tell_of(passed_over(inputs, items), bool(task.video) and not with_videos)
         batch = Batch(sent, overwrite, artifacts, as_json)
-        if not batch.run(
-            items, ServiceRunner(url, key) if url else InProcessRunner(device, artifacts), jobs if url else 1
-        ):
+        if url:
+            from restora.cli.service_runner import ServiceRunner
+
+            succeeded = batch.run(items, ServiceRunner(url, key), jobs)
+        else:
+            succeeded = batch.run(items, InProcessRunner(device, artifacts), 1)
+        if not succeeded:
             raise typer.Exit(FAILED_EXIT)
 
     *common, _ = inspect.signature(command).parameters.values()

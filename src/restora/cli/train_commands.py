@@ -8,6 +8,7 @@ import typer
 
 from restora.cli.options import DataDir
 from restora.errors import needing_extra
+from restora.startup import loading_for_good
 
 train = typer.Typer(help="Train a model of your own.", no_args_is_help=True)
 
@@ -26,7 +27,7 @@ def classify(
     data_dir: DataDir = None,
 ) -> None:
     """Train a classifier of your own classes. The service then serves it by name."""
-    with needing_extra("worker"):
+    with needing_extra("worker"), loading_for_good():
         from restora.cli.own_classifier import train_classifier
         from restora.service.settings import load_settings
     logging.getLogger("restora.train").setLevel(logging.WARNING)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from itertools import permutations, product
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
-from scipy.signal import correlate
 
 from restora.compute.gyro import integrate_rates
 from restora.heartbeat import heartbeat
@@ -157,10 +157,8 @@ class GyroMeshMotion:
         log_ticks = np.arange(self.times[0], self.times[-1] + step, step)
         sensed = (self._angles_at(log_ticks + period / 2) - self._angles_at(log_ticks - period / 2)).T
         sensed -= gaussian_filter1d(sensed, SHAKE_FRAMES * period / step)
-        products = np.array(
-            [[correlate(theirs, ours, method="fft") for theirs in sensed] for ours in picture]
-        )
-        energy = correlate(np.square(sensed).sum(0), np.ones(len(ticks)), method="fft")
+        products = _correlate(sensed[None], picture[:, None])
+        energy = _correlate(np.square(sensed).sum(0), np.ones(len(ticks)))
         products /= np.sqrt(np.maximum(energy, 0) + 1e-3 * energy.max() + 1e-20)
 
         best = (-np.inf, 0, AXIS_MAPPINGS[0])
@@ -179,3 +177,10 @@ def _shake(motion: np.ndarray, trust: np.ndarray) -> np.ndarray:
         gaussian_filter1d(trust, SHAKE_FRAMES, axis=0) + 1e-6
     )
     return (motion - slow) * trust
+
+
+def _correlate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The full cross-correlation along the last axis. Importing `scipy.signal` for it would delay each start."""
+    length = first.shape[-1] + second.shape[-1] - 1
+    padded = next_fast_len(length, real=True)
+    return irfft(rfft(first, padded) * rfft(second[..., ::-1], padded), padded)[..., :length]
