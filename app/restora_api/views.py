@@ -1,4 +1,4 @@
-"""The API's response models for jobs, galleries and models."""
+"""The API's response models for jobs and models."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 from redis import RedisError
 
 from restora.job import Job, Timings, Webhook
-from restora.service.galleries import GalleryRecord
 from restora.service.jobs import Jobs
 from restora.service.record import JobRecord
 
@@ -20,26 +19,6 @@ class Link(BaseModel):
 
 class Cancelled(BaseModel):
     cancelled: int
-
-
-class Gallery(BaseModel):
-    name: str
-    version: str
-    labels: list[str] = Field(description="One for each reference, in the order sent.")
-    created_at: datetime
-
-    @classmethod
-    def of(cls, gallery: GalleryRecord) -> "Gallery":
-        return cls(
-            name=gallery.name,
-            version=gallery.version,
-            labels=gallery.labels,
-            created_at=datetime.fromtimestamp(gallery.created_at, UTC),
-        )
-
-
-class GalleryNames(BaseModel):
-    galleries: list[str]
 
 
 class WebhookSecret(BaseModel):

@@ -18,7 +18,7 @@ class Limits(BaseModel):
     max_video_pixels: PositiveInt = 40_000_000
     max_video_frames: PositiveInt = 1_000_000
     max_video_s: PositiveInt = 14_400
-    max_gallery_images: PositiveInt = 10_000
+    max_gallery_images: PositiveInt = 200_000
     max_gyro_rows: PositiveInt = 15_000_000
 
     def enforce(self, limit: str, value: float, field: str, what: str) -> None:

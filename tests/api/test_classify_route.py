@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import cv2
@@ -7,7 +6,6 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from restora.service.galleries import GalleryRecord
 from tests.pictures import encode, spun
 from tests.running import WAIT, restora
 
@@ -77,18 +75,6 @@ def test_a_gallery_is_replaced_whole_kept_on_a_bad_upload_and_deleted(service):
     assert service.http.delete("/v1/galleries/mine").status_code == 204
     assert "mine" not in service.http.get("/v1/galleries").json()["galleries"]
     assert classify(service, PHOTO, gallery="mine")["status"] == 404
-
-
-def test_a_gallery_record_of_format_1_opens_whole():
-    stored = {
-        "format_version": 1,
-        "name": "a",
-        "version": "v",
-        "labels": ["x"],
-        "images": ["galleries/v/input/images.0"],
-        "created_at": 1.5,
-    }
-    assert GalleryRecord.model_validate_json(json.dumps(stored)).model_dump() == stored
 
 
 @pytest.mark.parametrize(

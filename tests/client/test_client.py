@@ -113,6 +113,9 @@ def test_the_async_client_runs_jobs_parallel_map(service, photo, tmp_path):
         async with AsyncClient(service.url, trust_env=False) as client:
             labels = await client.put_gallery("async.1", [photo])
             jobs = await asyncio.gather(*(client.run("classify", photo, gallery="async.1") for _ in range(3)))
+            await client.remove_references("async.1", labels[0])
+            assert await client.gallery_labels("async.1") == []
+            assert await client.add_references("async.1", photo) == labels
             await client.delete_gallery("async.1")
             return labels, jobs, await client.download(jobs[0], tmp_path / "result.json")
 

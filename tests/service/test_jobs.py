@@ -72,11 +72,11 @@ def test_a_job_that_keeps_killing_workers_fails_but_clean_shutdowns_do_not_count
     assert (jobs.get("a").status, jobs.get("a").ending.error.code) == ("failed", "worker_lost")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_record_of_each_released_format_opens_whole(version):
     stored = (Path(__file__).parent / f"job_format_{version}.json").read_text()
     opened = JobRecord.model_validate_json(stored).model_dump(mode="json", exclude_unset=True)
-    assert opened == json.loads(stored) | {"format_version": 3}
+    assert opened == json.loads(stored) | {"format_version": 4}
 
 
 def add(jobs, job_id, owner="local", **fields):

@@ -8,7 +8,7 @@ import pytest
 from restora.errors import RefusedError
 from restora.service import indexes
 from restora.service.backend import Backend
-from restora.service.galleries import GalleryRecord
+from restora.service.gallery_record import Segment
 from restora.service.listing import Selection, all_jobs
 from restora.service.record import JobRecord
 from restora.service.settings import Settings
@@ -80,7 +80,7 @@ def test_an_owner_with_one_job_goes_before_another_with_jobs_in_every_queue(back
 
 def test_folders_without_a_record_go_only_after_this_redis_has_missed_them_for_long(backend, tmp_path):
     version, root = uuid.uuid4().hex, backend.storage.root
-    gallery = GalleryRecord(name="a", version=version, labels=[], images=[], created_at=0)
+    gallery = Segment(id=version, count=1)
     restored, lost = add(backend), [add(backend).folder, f"galleries/{uuid.uuid4().hex}"]
     kept = [restored.folder, gallery.folder, "jobs/not ours"]
     for folder in lost + kept:
@@ -94,7 +94,7 @@ def test_folders_without_a_record_go_only_after_this_redis_has_missed_them_for_l
         assert all(due > time.time() + 29 * 86_400 for _, due in found)
         assert all((root / folder).exists() for folder in lost + kept)
         backend.jobs.add(restored)
-        backend.galleries.replace("ann", "a", gallery)
+        backend.galleries.put("ann", "a", gallery)
         backend.redis.zadd(indexes.ORPHANS, {folder: 0 for folder, _ in found})  # Thirty days pass.
         eventually(lambda: not any((root / folder).exists() for folder in lost))
         assert all((root / folder).exists() for folder in kept)

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 RETRY_EVERY_S = 0.5
 STORAGE_PAUSE_S = 5
 ROOM_PATIENCE_S = 60  # A job that has paused for this long gives up its own files, and waits in its queue.
-GALLERY_IMAGE_S = 0.02  # A worker indexes a gallery when a job first uses it.
+GALLERY_IMAGE_S = 0.002  # A worker indexes a gallery when a job first uses it.
 
 
 class Interrupted(Exception):
@@ -155,8 +155,8 @@ class Attempt:
             model = self.engine.model(task, name) if name else None
             used, gallery = model and model_used(model), None
             if name := task.gallery_name(params):
-                record = self.backend.galleries.get(self.job.owner, name)
-                self.work_s += GALLERY_IMAGE_S * len(record.labels)
+                record = self.backend.galleries.get(self.job.owner, name, self.job.gallery_version)
+                self.work_s += GALLERY_IMAGE_S * record.size
                 gallery, device = self.galleries.fetch(record), str(self.engine.runtime.device)
                 used = ModelUsed(name=f"gallery {record.name}", version=record.version, device=device)
             self.job = self.job.model_copy(update={"model": used})

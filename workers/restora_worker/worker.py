@@ -58,7 +58,7 @@ class Worker:
         tune_process()
         runtime = Runtime(pick_device(settings.device), ModelStore(settings.model_dir))
         self.engine = Engine(runtime, settings, settings.segment_frames, lambda: self.backend.storage)
-        self.galleries, self.stopping = GalleryCache(self.backend.storage), threading.Event()
+        self.galleries, self.stopping = GalleryCache(self.backend.galleries.files), threading.Event()
         owners = {owner.name: owner for task in tasks for owner in TASKS[task].model_owners}
         bundled = [self.engine.model(task, name) for task in owners.values() for name in task.model_names]
         held = [model_used(each) for model in bundled for each in (model, *model.companions.values())]

@@ -160,19 +160,39 @@ class Operations:
         _warn_of_misleading_name(target, response.headers.get("content-type", ""))
         return target
 
+    def media_type(self, job: Job | str, artifact: str | None = None) -> Flow[str]:
+        """The type of the result, or of an artifact, such as image/png."""
+        response = yield from self._call("GET", _file(job, artifact), headers={"Range": "bytes=0-0"})
+        return response.headers["content-type"].partition(";")[0]
+
     def link(self, job: Job | str, artifact: str | None = None, *, expires_s: int = 3600) -> Flow[str]:
         """A signed link, at which the object storage serves the file with no key."""
         query = {"artifact": artifact, "expires_s": expires_s}
         return str((yield from self._call("GET", f"{_path(job)}/link", query)).json()["url"])
 
-    def put_gallery(self, name: str, images: Sequence[str | os.PathLike[str]]) -> Flow[list[str]]:
+    def put_gallery(self, name: str, images: Sequence[Source]) -> Flow[list[str]]:
         """Create or replace a gallery. Return its labels, which are the file names without extensions."""
-        call = Call("PUT", f"/v1/galleries/{_segment(name)}")
-        return list((yield from send_form(call, {"images": list(images)}, self.retries)).json()["labels"])
+        return self._send_references(Call("PUT", _gallery(name)), images)
+
+    def add_references(self, name: str, images: Source | Sequence[Source]) -> Flow[list[str]]:
+        """Add to a gallery, and return all its labels. A picture that it has under that label is not added again."""
+        return self._send_references(Call("POST", f"{_gallery(name)}/images"), images)
+
+    def remove_references(self, name: str, label: str) -> Flow[None]:
+        """Remove the references that have this label, unless they are gone already."""
+        try:
+            yield from self._call("DELETE", f"{_gallery(name)}/images/{_segment(label)}")
+        except ApiError as error:
+            if (error.code, error.field) != ("not_found", "label"):
+                raise
+
+    def gallery_labels(self, name: str) -> Flow[list[str]]:
+        """One label for each of a gallery's references."""
+        return list((yield from self._call("GET", _gallery(name))).json()["labels"])
 
     def delete_gallery(self, name: str) -> Flow[None]:
         """Remove a gallery, unless it is gone already."""
-        return self._delete(f"/v1/galleries/{_segment(name)}")
+        return self._delete(_gallery(name))
 
     def upload(self, source: LocalSource, /, *, on_upload: OnUpload | None = None) -> Flow[str]:
         """Send a file once, for several jobs. Return the upload's path, which can stand for the file."""
@@ -203,6 +223,9 @@ class Operations:
         call = Call("POST", path, headers={"Idempotency-Key": key or uuid.uuid4().hex})
         return _job((yield from send_form(call, fields, self.retries, on_upload, digests=bool(key))))
 
+    def _send_references(self, call: Call, images: Source | Sequence[Source]) -> Flow[list[str]]:
+        return list((yield from send_form(call, {"images": images}, self.retries)).json()["labels"])
+
     def _delete(self, path: str, headers: Mapping[str, str] = {}) -> Flow[None]:
         try:
             yield from self._call("DELETE", path, headers=headers)
@@ -231,6 +254,10 @@ def _warn_of_misleading_name(path: Path, media_type: str) -> None:
 
 def _segment(text: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
+
+
+def _gallery(name: str) -> str:
+    return f"/v1/galleries/{_segment(name)}"
 
 
 def _path(job: Job | str) -> str:

@@ -32,9 +32,10 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis = connect(settings.required_redis_url())
-        self.jobs, self.galleries = Jobs(self.redis, settings.retention_s), Galleries(self.redis)
+        self.jobs = Jobs(self.redis, settings.retention_s)
         self.s3 = S3(settings)
         self.storage = open_storage(settings, self.s3)
+        self.galleries = Galleries(self.redis, self.storage, settings)
         self.sweeper = Sweeper(self.jobs, self.storage, settings)
         self.bundled = ModelStore(settings.model_dir).entries_with(companion_models())
         self.celery = celery_app(settings.required_redis_url())
@@ -91,6 +92,7 @@ class Backend:
 
     def sweep(self) -> None:
         """Remove expired jobs, and free the folders that nothing needs any more."""
+        self.galleries.sweep()
         self.sweeper.sweep()
 
     def key_of(self, upload: Upload) -> str:

@@ -45,7 +45,7 @@ class Delivery(BaseModel):
 
 
 class JobRecord(BaseModel):
-    format_version: Literal[3] = 3
+    format_version: Literal[4] = 4
     id: str
     task: str
     owner: str
@@ -55,6 +55,7 @@ class JobRecord(BaseModel):
     inputs: dict[str, list[str]]  # Storage keys or objects' URLs, by field.
     input_names: dict[str, str] = {}  # The caller's name for each file, by storage key.
     input_etags: dict[str, str] = {}  # The ETag of each input that is read from a caller's bucket, by URL.
+    gallery_version: str | None = None  # The one that the job was given. Earlier formats use the latest.
     size: Size = "quick"
     megapixels: float = 0.0  # Over all frames.
     work_s: float = 0.0  # As the task's `Cost` estimated it. It is 0 in the records of earlier formats.
@@ -76,7 +77,7 @@ class JobRecord(BaseModel):
     @field_validator("format_version", mode="before")
     @classmethod
     def _migrate(cls, version: int) -> int:
-        return 3 if version in (1, 2) else version  # The fields that they lack have suitable defaults.
+        return 4 if version in (1, 2, 3) else version  # The fields that they lack have suitable defaults.
 
     @property
     def labels(self) -> dict[str, str]:

@@ -111,7 +111,9 @@ class Submission:
             params = params.model_copy(update={"output_url": str(output)})
         with self.decoding.headers(self.owner):
             estimate = check_headers(task, params, self.uploads, backend.settings)
-        self._check_model_and_gallery(params)
+        self._check_model(params)
+        gallery = task.gallery_name(params)
+        gallery_version = backend.galleries.version_for_job(self.owner, gallery) if gallery else None
         backend.storage.commit_folder(f"jobs/{self.job_id}/input")
         record = JobRecord(
             id=self.job_id,
@@ -122,6 +124,7 @@ class Submission:
             inputs=self.inputs,
             input_names=self.names,
             input_etags=self.etags,
+            gallery_version=gallery_version,
             size=estimate.size,
             megapixels=estimate.megapixels,
             work_s=estimate.work_s,
@@ -171,11 +174,9 @@ class Submission:
             raise ExistsError(str(address))
         return address
 
-    def _check_model_and_gallery(self, params: Params) -> None:
-        """Refuse a gallery or a model that does not exist."""
+    def _check_model(self, params: Params) -> None:
+        """Refuse a model that does not exist."""
         task, model = self.task, self.task.model_name(params)
-        if gallery := task.gallery_name(params):
-            self.backend.galleries.get(self.owner, gallery)
         if task.model_field and model and model not in task.model_names:
             find_own_model(self.backend.storage, task.name, model, task.model_field, task.model_names)
 

@@ -1,6 +1,6 @@
 """Small square copies of pictures, which are the input to recognition."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path, PureWindowsPath
 
@@ -49,21 +49,29 @@ def read_thumbnail(path: Path, field: str, limits: Limits, side: int) -> np.ndar
     return thumbnail(for_method(read_image(path, field, limits, max_side=max_side))[0], side)
 
 
-def gallery_of(
-    uploads: Sequence[Upload],
-    limits: Limits,
-    turn: Callable[[Path, str], AbstractContextManager[object]] = lambda path, field: nullcontext(),
-) -> tuple[list[str], np.ndarray]:
-    """The references' labels and thumbnails. Each file is decoded inside its `turn`."""
+def labels_of(uploads: Sequence[Upload]) -> list[str]:
+    """The labels of a gallery's references."""
     # A Windows path splits at both kinds of slash.
     labels = [PureWindowsPath(upload.name).stem for upload in uploads]
     if "" in labels:
         raise InputError(
             f"images[{labels.index('')}]", "it has no file name, and that is its label. Give it one."
         )
-    thumbnails = []
+    return labels
+
+
+def thumbnails_of(
+    uploads: Sequence[Upload],
+    limits: Limits,
+    turn: Callable[[Path, str], AbstractContextManager[object]] = lambda path, field: nullcontext(),
+) -> Iterator[np.ndarray]:
+    """The thumbnails of a gallery's references. Each file is decoded inside its `turn`."""
     for index, upload in enumerate(uploads):
         field = f'images[{index}] "{upload.name}"'
         with turn(upload.path, field):
-            thumbnails.append(read_thumbnail(upload.path, field, limits, GALLERY_SIDE))
-    return labels, np.array(thumbnails)
+            small = read_thumbnail(upload.path, field, limits, GALLERY_SIDE)
+        yield small
+
+
+def gallery_of(uploads: Sequence[Upload], limits: Limits) -> tuple[list[str], np.ndarray]:
+    return labels_of(uploads), np.array(list(thumbnails_of(uploads, limits)))

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from restora.service.galleries import THUMBNAILS, GalleryRecord
+from restora.service.gallery_record import GalleryRecord
 from restora.service.record import JobRecord
 from restora.service.uploads import UploadRecord
 
@@ -44,10 +44,6 @@ class OwnedGallery(BaseModel):
     owner: str
     gallery: GalleryRecord
 
-    @property
-    def folder(self) -> str:
-        return self.gallery.folder
-
 
 def files_of(record: JobRecord | OwnedGallery | UploadRecord) -> list[str]:
     """The storage keys of a record's files. A caller's own objects are not among them, nor are checkpoints."""
@@ -56,5 +52,5 @@ def files_of(record: JobRecord | OwnedGallery | UploadRecord) -> list[str]:
             inputs = [key for keys in record.inputs.values() for key in keys if key not in record.input_etags]
             return inputs + [x.key for x in (ending.result, *ending.artifacts.values()) if x and not x.etag]
         case OwnedGallery(gallery=gallery):
-            return [*gallery.images, f"{gallery.folder}/{THUMBNAILS}"]
+            return [key for segment in gallery.segments for key in segment.files()]
     return [f"{record.folder}/{piece.name}" for piece in record.pieces]

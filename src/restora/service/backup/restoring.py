@@ -54,7 +54,10 @@ class Restorer:
         self._check_empty(contents)
         self.keys -= contents.incomplete
         jobs = partial(map, JobRecord.model_validate_json, lines)  # Parsed again, to keep memory small.
-        for records in (galleries, uploads, jobs()):
+        for owned in galleries:
+            for segment in owned.gallery.segments:
+                _check_paths(segment.folder, segment.files())
+        for records in (uploads, jobs()):
             for record in records:
                 _check_paths(record.folder, files_of(record))
         models = [key for key in self.keys if key.startswith(f"{MODELS}/")]
@@ -74,7 +77,7 @@ class Restorer:
             pipe.set(RESTORING, contents.created_at.isoformat())
             pipe.execute()
         for owned in galleries:
-            self.backend.galleries.replace(owned.owner, owned.gallery.name, owned.gallery)
+            self.backend.galleries.restore(owned.owner, owned.gallery)
         for start in range(0, len(lines), JOBS_AT_ONCE):
             self._add_jobs(
                 list(map(JobRecord.model_validate_json, lines[start : start + JOBS_AT_ONCE])), contents

@@ -23,7 +23,7 @@ from restora.service.backend import Backend
 from restora.service.backup import archive
 from restora.service.backup.archive import Contents, OwnedGallery, files_of
 from restora.service.connection import now
-from restora.service.galleries import GalleryRecord
+from restora.service.gallery_record import GalleryRecord
 from restora.service.record import JobRecord
 from restora.service.storage import MODELS
 from restora.service.uploads import UploadRecord
@@ -45,7 +45,7 @@ class BackupWriter:
         contents = self.contents
         with self.zip:
             contents.jobs = self._write_records(archive.JOBS, self._jobs())
-            contents.galleries = self._write_records(archive.GALLERIES, self._galleries())
+            self._write_records(archive.GALLERIES, self._galleries())
             uploads = (partial(self._upload, key) for key in self._keys(indexes.upload_key("*")))
             contents.uploads = self._write_records(archive.UPLOADS, map(self._with_files, uploads))
             contents.models = self._write_models()
@@ -81,10 +81,13 @@ class BackupWriter:
         self.contents.usage = {name: found for name, found in zip(names, answers, strict=False) if found}
         return answers[len(days) :]
 
-    def _galleries(self) -> Iterator[OwnedGallery | None]:
+    def _galleries(self) -> Iterator[OwnedGallery]:
         for key in self._keys(indexes.galleries_key("*")):
             for name in cast(list[str], self.redis.hkeys(key)):
-                yield self._with_files(partial(self._gallery, key, name))
+                if owned := self._with_files(partial(self._gallery, key, name)):
+                    # A retired version is kept for the jobs that were given it, and is not counted.
+                    self.contents.galleries += owned.gallery.retired_at is None
+                    yield owned
 
     def _job(self, key: str) -> JobRecord | None:
         return self._parsed(key, self.redis.get(key), JobRecord.model_validate_json)
