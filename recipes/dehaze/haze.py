@@ -33,11 +33,31 @@ def white_haze(view: View, thickness: np.ndarray, airlight: float) -> Pair:
 
 def even_haze(view: View, rng: np.random.Generator) -> Pair:
     """Textbook haze that follows depth only loosely, over a view that may keep some aerial perspective."""
-    if rng.random() < 0.5:
-        view = replace(view, image=white_haze(view, rng.uniform(0, 0.2) * view.depth, 0.75).hazy)
+    image = _with_aerial_perspective(view, rng) if rng.random() < 0.7 * view.sky.any() else view.image
+    view = replace(view, image=_as_developed(image, rng))
     depth = cv2.GaussianBlur(view.depth, (0, 0), rng.uniform(1, 6))
     relief = rng.uniform(0, 1.1) * (depth - depth.mean()) + rng.uniform(0, 0.2) * smooth_noise(4, rng)
     return white_haze(view, np.exp(rng.uniform(-1.8, -0.2) + relief), min(rng.uniform(0.79, 1.03), 1))
+
+
+def _with_aerial_perspective(view: View, rng: np.random.Generator) -> np.ndarray:
+    """Even on a clear day the distance fades into the horizon, while the foreground and the zenith do not."""
+    nearest = view.depth.min()
+    far = cv2.pow((view.depth - nearest) / (1.001 - nearest), rng.uniform(1.5, 3.5)) * (1 - view.sky)
+    glow = cv2.resize(cv2.blur(cv2.resize(far, (32, 32)), (21, 7)), (SIDE, SIDE))
+    t = np.exp(np.float32(-rng.uniform(0, 0.8)) * (far + 1.5 * glow * view.sky))[..., None]
+    horizon = HUES[rng.choice(3, p=[0.6, 0.2, 0.2])] ** np.float32(rng.uniform(0, 0.7))
+    horizon *= np.float32(rng.uniform(0.65, 0.9))
+    return (view.image - horizon) * t + horizon
+
+
+def _as_developed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A camera gives a clear scene nearly the whole range of tones, which a recoloured crop of it has lost."""
+    sample = image[::3, ::3]
+    darkest, brightest = np.quantile(sample, [0.0005, 0.995]).astype(np.float32)
+    black = min(darkest, np.float32(0.2)) * np.float32(rng.random() ** 0.35)
+    white = 1 - min(1 - brightest, np.float32(0.2)) * np.float32(rng.random())
+    return ((image - black) / (white - black)).clip(0, 1)
 
 
 def real_haze(view: View, rng: np.random.Generator, smoke: bool = False) -> Pair:

@@ -39,8 +39,10 @@ def batch_loss(network: Any, batch: Batch, scattering: bool = True) -> Tensor:
     losses = _pass_loss(batch.hazy, last, batch.truth, 3, scattering)
     for maps in early:
         losses = losses + 0.3 * _pass_loss(batch.hazy, maps, batch.coarse_truth, 8, scattering)
-    # The maps of a clear photo matter only when it is misjudged.
-    return (losses * (0.4 + 0.6 * batch.need)).mean() + F.binary_cross_entropy_with_logits(logit, batch.need)
+    # The maps of a clear photo matter only when it is misjudged. More weight would leave haze in doubtful ones.
+    return (losses * (0.15 + 0.85 * batch.need)).mean() + F.binary_cross_entropy_with_logits(
+        logit, batch.need
+    )
 
 
 def _pass_loss(hazy: Tensor, maps: Tensor, truth: Tensor, step: int, scattering: bool) -> Tensor:

@@ -19,7 +19,7 @@ class Sources:
 
     def draw(self, rng: np.random.Generator) -> Pair:
         kinds = (self._room, self._street, self._weather, self._smoke, self._clear)
-        kind = kinds[rng.choice(len(kinds), p=[0.25, 0.28, 0.18, 0.08, 0.21])]
+        kind = kinds[rng.choice(len(kinds), p=[0.28, 0.29, 0.16, 0.07, 0.2])]
         pair = kind(rng)
         if rng.random() < 0.07:  # Otherwise a lack of colour would pass for proof that there is no haze.
             grey = (cv2.transform(x, np.full((3, 3), 1 / 3)) for x in (pair.hazy, pair.clear, pair.airlight))
@@ -30,24 +30,31 @@ class Sources:
 
     def _room(self, rng: np.random.Generator) -> Pair:
         view = self._view(rng, [0.9, 0, 0.1])
-        view = replace(view, image=cv2.pow(view.image, float(rng.uniform(0.9, 1.5))))
+        view = replace(view, image=cv2.pow(view.image, float(rng.uniform(0.9, 1.6))))
         airlight = 1.0 if rng.random() < 0.8 else rng.uniform(0.8, 1)
         return white_haze(view, rng.uniform(0.5, 1.6) * view.depth, airlight)
 
     def _street(self, rng: np.random.Generator) -> Pair:
         """The scene keeps its own aerial perspective, without which a landscape looks flat and harsh."""
-        return even_haze((self.outdoor if rng.random() < 0.7 else self.other).draw(rng, any_photo=True), rng)
+        if rng.random() < 0.6:
+            view = self.outdoor.draw(rng, any_photo=True)
+        else:
+            view = max((self.other.draw(rng, any_photo=True) for _ in range(2)), key=lambda x: x.sky.mean())
+        is_wide = view.sky.mean() > 0.1 and rng.random() < 0.35
+        return even_haze(self._with_skyline(view, rng) if is_wide else view, rng)
 
     def _weather(self, rng: np.random.Generator) -> Pair:
         view = self._view(rng, [0.05, 0.65, 0.3], haze_removed=True)
-        if rng.random() < 0.35:
-            open_sky = View(view.image, np.ones_like(view.depth), np.ones_like(view.depth))
-            far = self.other.draw(rng) if view.sky.any() else view
-            view = collage(open_sky, far, rng, reach=rng.uniform(0.7, 1))
-            if rng.random() < 0.6:
-                near = self.outdoor.draw(rng, haze_removed=True)
-                view = collage(view, near, rng, reach=rng.uniform(0.15, 0.6))
-        return real_haze(view, rng)
+        return real_haze(self._with_skyline(view, rng) if rng.random() < 0.35 else view, rng)
+
+    def _with_skyline(self, view: View, rng: np.random.Generator) -> View:
+        """A wide view, which few of the photos are: `view` as the sky, a distant skyline and often a foreground."""
+        open_sky = View(view.image, np.ones_like(view.depth), np.ones_like(view.depth))
+        far = self.other.draw(rng) if view.sky.any() else view
+        view = collage(open_sky, far, rng, reach=rng.uniform(0.7, 1))
+        if rng.random() < 0.6:
+            view = collage(view, self.outdoor.draw(rng, haze_removed=True), rng, reach=rng.uniform(0.15, 0.6))
+        return view
 
     def _smoke(self, rng: np.random.Generator) -> Pair:
         view = self._view(rng, [0.6, 0.15, 0.25], haze_removed=True)
