@@ -120,6 +120,8 @@ class VideoStep(Step[Options], ABC, Generic[Options, Plan]):
     frames_in_parallel = False
     # Set this if the step restores fine detail. The result of a finely encoded source is then not made smaller.
     restores_detail = False
+    # Set this if the step evens out the frames' brightness. The encoder is then set to keep it even.
+    removes_flicker = False
 
     @abstractmethod
     def analyse(self, source: Clip) -> Plan:

@@ -53,7 +53,11 @@ def run_on_video(
     encoding = None
     if not (is_as_asked and copy.is_possible(codec, len(index.times))):
         encoding = Encoding(
-            video, working, _crf(params, clip, chosen), gpu_index=gpu_index(context.runtime.device)
+            video,
+            working,
+            _crf(params, clip, chosen),
+            gpu_index=gpu_index(context.runtime.device),
+            steady_level=any(step.removes_flicker and not step.report.unchanged for step in chosen),
         )
         writer.rehearse(encoding.add_stream, encoding.blank_packets)
 

@@ -116,9 +116,13 @@ def test_a_shot_starts_afresh_and_a_clear_one_is_untouched(restore, cut):
     np.testing.assert_array_equal(results[cut + 3].planes, frames[cut + 3].planes)
 
 
-def test_the_inputs_flicker_is_not_amplified(restore):
-    results = restore(frames_of([HAZY + number % 2 * 2.0 for number in range(12)]), SegmentedClip)
-    assert np.abs(np.diff([frame.luma().mean() for frame in results[3:-3]])).max() < 2.4
+@pytest.mark.parametrize("wobble", [(2.0, 2.0, 2.0), (-2.0, 0.0, 2.0)])
+def test_the_inputs_flicker_in_brightness_or_colour_is_removed(restore, wobble):
+    results = restore(
+        frames_of([HAZY + number % 2 * np.array(wobble) for number in range(12)]), SegmentedClip
+    )
+    means = [[plane.mean() for plane in frame.planes] for frame in results[3:-3]]
+    assert np.abs(np.diff(means, axis=0)).max() < 0.4
 
 
 def test_one_misjudged_keyframe_changes_nothing():

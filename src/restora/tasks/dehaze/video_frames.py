@@ -23,21 +23,21 @@ BT709, BT601, BT2020 = (0.2126, 0.0722), (0.299, 0.114), (0.2627, 0.0593)
 LUMA_SHARES = {1: BT709, 4: (0.3, 0.11), 5: BT601, 6: BT601, 7: (0.212, 0.087), 9: BT2020, 10: BT2020}
 NOISE = 0.5 / 255  # Detail that is fainter than this in the reduced picture is not amplified. Set by hand.
 MAX_GAIN = 6.0
+NO_FLICKER = np.zeros(3)
 
 
 class ReducedFrame:
-    def __init__(self, frame: VideoFrame, flicker: float = 0.0) -> None:
-        """`flicker`, a share of white, is left out of `pixels`, so that it is neither amplified nor removed."""
+    def __init__(self, frame: VideoFrame, flicker: np.ndarray = NO_FLICKER) -> None:
+        """`flicker`, a share of white for each plane, is taken out of `pixels` and of the changed frame."""
         self.frame, colour = frame, frame.colour
+        self.flicker = np.float32(colour.white) * flicker.astype(np.float32)
         height, width = frame.planes[0].shape
         factor = max(round((height * width / REDUCED_PIXELS) ** 0.5), 1)
         size = max(height // factor, 1), max(width // factor, 1)
         self.planes = [_reduced(plane, *size) for plane in frame.planes[:3]]
         self.to_rgb = _rgb_matrix(colour, is_hd=min(height, width) > 576)
-        luma, *chroma = self.planes
-        rgb = cv2.transform(
-            cv2.merge([luma - np.float32(flicker * colour.white), *chroma]), 65535 * self.to_rgb
-        )
+        steady = [plane - level for plane, level in zip(self.planes, self.flicker, strict=True)]
+        rgb = cv2.transform(cv2.merge(steady), 65535 * self.to_rgb)
         stored = _to_uint16(rgb)
         shown = _pq_tables()[0][stored] if colour.transfer == PQ else stored
         self.pixels = np.ascontiguousarray(np.rot90(shown, frame.turns))  # (h, w, 3) uint16, upright.
@@ -54,10 +54,11 @@ class ReducedFrame:
         planes, top = list(self.frame.planes), 2**self.frame.colour.bits - 1
         for index, (small, change) in enumerate(zip(self.planes, changes, strict=True)):
             plane, size = planes[index], planes[index].shape[::-1]
-            result = cv2.resize(slope + 1, size)
-            result *= plane
-            result += cv2.resize(change - slope * small + 0.5, size)  # The half makes truncating round.
-            planes[index] = result.clip(0, top, out=result).astype(plane.dtype)
+            gain = cv2.resize(slope + 1, size)
+            offset = cv2.resize(change - slope * small - self.flicker[index], size)
+            cv2.multiply(gain, plane, gain, dtype=cv2.CV_32F)
+            result = cv2.add(gain, offset, dtype=cv2.CV_8U if plane.dtype == np.uint8 else cv2.CV_16U)
+            planes[index] = result if top == 255 else np.minimum(result, top, out=result)
         return planes
 
     def _slope(self, change: np.ndarray) -> np.ndarray:

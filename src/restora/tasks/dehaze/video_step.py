@@ -31,11 +31,13 @@ class ClipPlan:
     segment_starts: list[int]
     numbers: np.ndarray  # The keyframes'.
     levels: np.ndarray  # Each keyframe's share of the full correction.
-    flicker: np.ndarray  # Each frame's.
+    flicker: np.ndarray  # (frames, 3)
     mask: np.ndarray | None  # From 0 to 1, for the stored luma.
 
 
 class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
+    removes_flicker = True
+
     def analyse(self, source: Clip) -> ClipPlan:
         inputs, store = self.context.inputs, KeyframeStore(self.context)
         mask = stored_mask(inputs["mask"], source) if "mask" in inputs else None

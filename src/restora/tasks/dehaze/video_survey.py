@@ -46,7 +46,7 @@ def survey_segment(
     """Save a segment's keyframes, and return the number and score of each new one, and whether it starts a shot.
 
     Both ends of a segment and of a shot are keyframes, so every other frame lies between two of its own shot.
-    The result also has the `means` of the luma, for the frames that no earlier segment has seen.
+    The result also has the `means` of the three planes, for the frames that no earlier segment has seen.
     """
     keyframes = store.load(int(before["start"]))[-1:] if before else []
     found: dict[str, list[Any]] = {"numbers": [], "scores": [], "starts_shot": []}
@@ -66,7 +66,7 @@ def survey_segment(
     for scanned in frames:
         frame = between_bars(scanned.converted())
         proxy = frame_proxy(frame)
-        means.append(cv2.mean(frame.luma())[0] / frame.colour.white)
+        means.append([cv2.mean(plane)[0] / frame.colour.white for plane in frame.planes])
         if previous and is_cut(previous[1], proxy):
             add(*previous)
             add(frame, proxy, starts_shot=True)
@@ -76,4 +76,4 @@ def survey_segment(
     assert previous, "A segment has at least one frame."
     add(*previous)
     store.save(keyframes[0].number, keyframes)
-    return {**found, "start": keyframes[0].number, "means": means[1:] if before else means}
+    return {**found, "start": keyframes[0].number, "means": np.array(means)[1 if before else 0 :]}

@@ -155,5 +155,5 @@ def _flat_areas(thumbnail: Tensor) -> Tensor:
     """Return `HazePlan.flat`: a smoothed copy of the photo, and a flatness from 0 (textured) to 1."""
     smooth = F.avg_pool2d(F.pad(F.avg_pool2d(thumbnail, 4), [1] * 4, mode="replicate"), 3, 1)
     rest = (thumbnail - F.interpolate(smooth, scale_factor=4, mode="bilinear")).mean(1, keepdim=True)
-    texture = F.avg_pool2d(rest.square(), 12, 4, 4, count_include_pad=False).sqrt()
+    texture = F.avg_pool2d(F.avg_pool2d(rest.square(), 4), 3, 1, 1, count_include_pad=False).sqrt()
     return torch.cat([smooth, ((TEXTURED_RMS - texture) / (TEXTURED_RMS - FLAT_RMS)).clamp(0, 1)], 1)

@@ -80,9 +80,9 @@ def steady_levels(scores: np.ndarray, starts_shot: np.ndarray) -> np.ndarray:
 
 
 def flicker_of(means: np.ndarray, shot_starts: np.ndarray) -> np.ndarray:
-    """How far each frame's mean level strays from its neighbours', as compression and auto-exposure make it."""
+    """How far each frame's mean levels stray from its neighbours', as compression and auto-exposure make them."""
     shots = np.split(means, shot_starts[1:].astype(int))
-    smooth = np.concatenate([gaussian_filter1d(shot, 2, mode="nearest") for shot in shots])
+    smooth = np.concatenate([gaussian_filter1d(shot, 2, axis=0, mode="nearest") for shot in shots])
     return (means - smooth).clip(-MAX_FLICKER, MAX_FLICKER)
 
 
