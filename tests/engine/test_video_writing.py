@@ -4,6 +4,7 @@ import struct
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import pytest
 from skimage import data
@@ -312,3 +313,23 @@ def test_capture_tags_and_a_tracks_title_stay(tmp_path, format):
     with av.open(run(path, format=format).result.path) as container:
         assert {key: container.metadata.get(key) for key in tags} == tags
         assert container.streams.audio[0].metadata["name"] == "Commentary"
+
+
+def test_a_step_that_removes_flicker_gets_less_of_it_from_the_encoder(tmp_path):
+    class Steady(Keep):
+        removes_flicker = True
+
+    scene = cv2.GaussianBlur(data.coffee(), (0, 0), 2)
+    drift = (np.float32([[1, 0, -0.3 * number], [0, 1, 0]]) for number in range(40))
+    path = write_video(
+        tmp_path / "drift.mp4", [cv2.warpAffine(scene, x, (320, 240)) for x in drift], options={"qp": "0"}
+    )
+
+    def flicker_added(step):
+        before, after = (
+            np.array([frame.to_ndarray(format="yuv420p")[:240].mean() for frame in frames_of(file)])
+            for file in (path, run(path, step, segment_frames=40, quality=70).result.path)
+        )
+        return np.diff(after - before, 2).std()
+
+    assert flicker_added(Steady) < 0.7 * flicker_added(Keep)

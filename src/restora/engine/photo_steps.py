@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
 from restora.engine.chain import run_image_steps
 from restora.engine.frames import Frames
 from restora.engine.step import ImageStep
@@ -17,9 +15,8 @@ from restora.heartbeat import heartbeat
 from restora.media.image.colour.tone import for_method
 from restora.media.image.files import resized
 from restora.media.image.gain_map.fitting import refitted
+from restora.media.image.mask import blended, weights_of
 from restora.media.image.picture import Picture
-
-STRIP_PIXELS = 1 << 20
 
 
 @runtime_checkable
@@ -46,7 +43,7 @@ def run_photo_steps(steps: Sequence[ImageStep[Any, Any]], source: Frames[Picture
 
 def _run(step: ImageStep[Any, Any], photo: Picture) -> Picture:
     inputs = step.context.inputs
-    mask = _weights(inputs["mask"], photo) if "mask" in inputs else None
+    mask = weights_of(resized(inputs["mask"], photo.size)) if "mask" in inputs else None
     if isinstance(step, ModelsLight):
         working, undo = for_method(photo, step.needs_proportional_light(), step.stated_gamma())
     else:
@@ -58,30 +55,4 @@ def _run(step: ImageStep[Any, Any], photo: Picture) -> Picture:
         return photo
     if working is not photo:
         result = replace(photo, pixels=undo(result.pixels))
-    return result if mask is None else replace(result, pixels=_blended(photo.pixels, result.pixels, mask))
-
-
-def _weights(mask: Picture, photo: Picture) -> np.ndarray:
-    """(H, W, 1) at the photo's size, as uint8. Transparent pixels count as black."""
-    mask = resized(mask, photo.size)
-    weights = np.empty((*mask.pixels.shape[:2], 1), np.uint8)
-    for rows in _strips(weights):
-        share = mask.pixels[rows].mean(2, np.float32, keepdims=True) / mask.white
-        if mask.alpha is not None:
-            share *= mask.alpha[rows] / np.float32(mask.white)
-        weights[rows] = (share * 255).round()
-    return weights
-
-
-def _blended(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    blended = np.empty_like(before)
-    for rows in _strips(before):
-        old = before[rows].astype(np.float32)
-        blended[rows] = (old + (after[rows] - old) * (weights[rows] / np.float32(255))).round()
-        heartbeat()
-    return blended
-
-
-def _strips(pixels: np.ndarray) -> list[slice]:
-    step = max(STRIP_PIXELS // pixels.shape[1], 1)
-    return [slice(top, top + step) for top in range(0, len(pixels), step)]
+    return result if mask is None else replace(result, pixels=blended(photo.pixels, result.pixels, mask))

@@ -11,7 +11,7 @@ from restora.tasks.deblur.spec import DEBLUR
 from restora.tasks.dehaze.spec import DEHAZE
 from restora.tasks.file_fields import FileField
 from restora.tasks.output import Output
-from restora.tasks.page import Figure, Headline, Page, Sample
+from restora.tasks.page import Headline, Page, Sample, Score
 from restora.tasks.params import Params
 from restora.tasks.stabilize.spec import STABILIZE
 from restora.tasks.task import OnVideo, Task
@@ -87,10 +87,19 @@ ANALYZE = Task(
             Headline("Advised: {output.steps.0.task}"),
             Headline("Nothing needs repair."),
         ),
-        figures=(
-            Figure("Blur", "output.blur.score", 2),
-            Figure("Haze", "output.haze.score", 2),
-            Figure("Shake", "output.shake.score", 2),
+        figures=(),
+        scores=(
+            Score(
+                "Blur",
+                "output.blur.score",
+                0.5,
+                (
+                    Headline("Motion of {output.blur.length_px} px", when={"output.blur.kind": "motion"}),
+                    Headline("Defocus of {output.blur.length_px} px", when={"output.blur.kind": "defocus"}),
+                ),
+            ),
+            Score("Haze", "output.haze.score", 0.5),
+            Score("Shake", "output.shake.score", 0.5),
         ),
     ),
 )

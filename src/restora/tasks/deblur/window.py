@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from restora.media.image.mask import weights_of
 from restora.media.image.picture import Picture
 
 Window = tuple[slice, slice]  # Rows and columns.
@@ -14,12 +15,10 @@ MARGIN_PX, MIN_SIDE_PX = 16, 128
 
 def window_around(mask: Picture, photo: Picture) -> Window:
     """The box around the mask's white, in the pixels of `photo`, which `max_side` may have reduced."""
-    white = mask.pixels.max(2) > mask.white // 32  # Below this is a JPEG's noise.
-    if mask.alpha is not None:
-        white &= mask.alpha[..., 0] > 0
+    white = weights_of(mask) > 7  # Below this is a JPEG's noise.
     if not white.any():
         return WHOLE
-    return _span(white.any(1), photo.size[1]), _span(white.any(0), photo.size[0])
+    return _span(white.max(1), photo.size[1]), _span(white.max(0), photo.size[0])
 
 
 def _span(white: np.ndarray, side: int) -> slice:

@@ -57,7 +57,7 @@ DEHAZE = Task(
         takes="A hazy photo",
         first=("strength",),
         sample=Sample(("hazy.jpg",)),
-        headlines=(Headline("Left unchanged. No haze was found.", when={"output.haze_found": False}),),
+        headlines=(Headline("Haze removed"),),
         captions={
             "weights": "What each correction contributed",
             "transmission": "Transmission: how much light came through",

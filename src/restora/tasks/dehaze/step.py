@@ -36,8 +36,7 @@ class Dehaze(ImageStep["DehazeParams", HazePlan]):
     @classmethod
     def warm_up(cls, model: Model) -> None:
         pixels = np.random.default_rng(0).integers(120, 200, (32, 32, 3), np.uint8)
-        for _ in range(3):  # The first runs of a TorchScript module are slow.
-            dehaze(pixels, plan_for(model.network, pixels, model.device))
+        dehaze(pixels, plan_for(model.network, pixels, model.device))
 
 
 def report_level(report: Report, haze_level: float, strength: float) -> None:

@@ -96,7 +96,6 @@ ENHANCE = ChainTask(
         first=("steps",),
         sample=Sample(("murky.jpg",)),
         headlines=(
-            Headline("Left unchanged. {output.unchanged.reason}"),
             Headline("Applied {output.steps.0.task}, {output.steps.1.task} and {output.steps.2.task}"),
             Headline("Applied {output.steps.0.task} and {output.steps.1.task}"),
             Headline("Applied {output.steps.0.task}"),
