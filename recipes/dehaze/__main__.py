@@ -16,6 +16,7 @@ DATA = [
     "HazeRD (Zhang, Ding and Sharma), for research",
     "BSDS500 (Arbelaez, Maire, Fowlkes and Malik), published for research",
     "Landscapes collected by github.com/yifan2/Image-Dehazing, licence not stated",
+    "Urban 100 (Huang, Singh and Ahuja) and Sun-Hays 80 (Sun and Hays), licences not stated with the copies used",
     *CREDITS,
     *MORE_CREDITS,
     "The scene encoder is timm's mobilenetv3_large_100.ra_in1k (Wightman), Apache-2.0, trained on ImageNet-1k",
