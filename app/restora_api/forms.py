@@ -40,7 +40,6 @@ def _merged(task: Task, name: str, fields: Mapping[str, Mapping[str, Any]], is_i
     merged = first | {
         "description": first["description"] if name.endswith("_url") else task.description_of(name),
         "example": "",  # Swagger UI sends each example, and the other kind of input would refuse it.
-        "x-restora-by-input": schemas,
     }
     merged.pop("default", None)
     if "enum" in first:

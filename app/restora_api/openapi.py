@@ -1,13 +1,10 @@
-"""Adds each task's job schema and its `Page` declaration to the OpenAPI document."""
+"""Adds each task's job schema to the OpenAPI document."""
 
-from dataclasses import asdict
 from typing import Any
 
 from fastapi import FastAPI
 
-from restora.tasks.page import Page
 from restora.tasks.registry import TASKS
-from restora.tasks.task import Task
 
 SCHEMAS = "#/components/schemas/"
 NO_OUTPUT = {"type": "object", "maxProperties": 0, "description": "Empty unless the job has succeeded."}
@@ -41,7 +38,6 @@ def _with_tasks(document: dict[str, Any]) -> dict[str, Any]:
         variants[task.name] = SCHEMAS + name
 
         operation = document["paths"][f"/v1/{task.name}"]["post"]
-        operation["x-restora-page"] = _for_page(task)
         for status in ("200", "202"):
             operation["responses"][status]["content"]["application/json"]["schema"] = {"$ref": SCHEMAS + name}
     schemas["Job"] = {
@@ -50,15 +46,3 @@ def _with_tasks(document: dict[str, Any]) -> dict[str, Any]:
         "discriminator": {"propertyName": "task", "mapping": variants},
     }
     return document
-
-
-def _for_page(task: Task) -> dict[str, Any]:
-    page = task.page or Page(about=f"{task.summary}.", takes=task.files[0].description.rstrip("."))
-    return asdict(page) | {
-        "variants": [
-            {"noun": x.input_noun, "field": x.files[0].name, "input": x.files[0].kind, "returns": x.returns}
-            for x in task.variants
-        ],
-        "model_field": task.model_field,
-        "gallery_field": task.gallery_field,
-    }

@@ -18,14 +18,20 @@ from restora.tasks.file_fields import FileField
 from restora.tasks.params import Strict
 from restora.validation import input_error
 from restora_api.forms import form_body, text_fields
+from restora_api.input_routes import input_routes
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload
 from restora_api.results import BINARY_RESPONSE
 from restora_api.shares import Shares
+from restora_api.workbench.downloads import download_routes
+from restora_api.workbench.jobs import job_routes
+from restora_api.workbench.setup import setup_routes
+from restora_api.workbench.viewing import viewing_routes
 
 PACKAGE = Path(__file__).parent
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; object-src 'none'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     "Cache-Control": "no-cache",
 }
 IMAGE = FileField("image", "image", "Any image.")
@@ -82,6 +88,14 @@ def add_page(app: FastAPI, backend: Backend, shares: Shares) -> None:
         return Response(content, media_type="image/jpeg")
 
     app.include_router(router)
+    app.include_router(input_routes(backend, shares))
+    for own in (
+        setup_routes(backend),
+        job_routes(backend, shares),
+        viewing_routes(backend, shares),
+        download_routes(backend, shares),
+    ):
+        app.include_router(own, prefix="/v1/page", include_in_schema=False)
     app.mount("/page", _RevalidatedFiles(directory=PACKAGE / "page"))
     # A wheel carries the samples inside the package; a checkout has them at the top.
     samples = PACKAGE / "samples" if (PACKAGE / "samples").is_dir() else PACKAGE.parent.parent / "samples"

@@ -12,8 +12,7 @@ PIXELS = blurred_pair(48, 64)[0]
 
 
 def test_execute_works_on_each_task_with_only_the_input_chosen(visit, service, tmp_path):
-    page = visit(service.url)
-    page.goto(f"{service.url}/docs")
+    page = visit(service, path="/docs").page
     for task in TASKS:
         execute(page, task, tmp_path)
 

@@ -46,5 +46,7 @@ def test_it_has_a_route_a_schema_and_a_client_call(tmp_path, redis_url, monkeypa
         assert (refused.value.code, refused.value.field) == ("invalid_input", "divisor")
 
         document = service.http.get("/openapi.json").json()
-        assert document["paths"]["/v1/dim"]["post"]["x-restora-page"]["takes"] == "A bright photo"
+        for_page = service.http.get("/v1/page/setup").json()["tasks"]["dim"]
+        assert for_page["takes"] == "A bright photo"
+        assert "divisor" in [field["name"] for field in for_page["variants"]["photo"]["fields"]]
         assert document["components"]["schemas"]["DimOutput"]["required"] == ["brightest"]

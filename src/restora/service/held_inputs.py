@@ -1,4 +1,4 @@
-"""Inputs that the service holds already: finished uploads, and the results of earlier jobs.
+"""Inputs that the service holds already: finished uploads, and the results and inputs of earlier jobs.
 
 A job gets a file of its own, so it does not depend on the lifetime of the upload or the earlier job.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 from restora.errors import ConflictError, GoneError, NoResultError, NotFoundError
 from restora.media.upload import Upload
 from restora.service.backend import Backend
+from restora.service.record import JobRecord, StoredFile
 from restora.service.references import download_input, download_objects, find_input
 from restora.service.s3 import Object
 from restora.service.s3_join import MIN_PART_BYTES, join_objects
@@ -19,7 +20,8 @@ from restora.service.upload_content import upload_content
 
 # tus clients report an upload's whole URL, so a host and a proxy's prefix are allowed. They are never contacted.
 HELD_URL = re.compile(
-    r"(?:https?://[^?#\s]+?)?/v1/(?:uploads/(?P<upload>[^/?#\s]+)|jobs/(?P<job>[^/?#\s]+)/result)"
+    r"(?:https?://[^?#\s]+?)?/v1/(?:uploads/(?P<upload>[^/?#\s]+)"
+    r"|jobs/(?P<job>[^/?#\s]+)/(?:result|inputs/(?P<input>\w{1,60})/(?P<index>[0-9]{1,9})))"
     r"(?:#sha256=(?P<sha256>[0-9a-f]{64}))?"
 )
 
@@ -58,11 +60,19 @@ class HeldInput:
 
 
 def find_held_input(backend: Backend, url: str, field: str, owner: str) -> HeldInput | None:
-    """The owner's upload or result that `url` names, or None if it is another kind of URL."""
+    """The owner's upload, result or job's input that `url` names, or None if it is another kind of URL."""
     if not (match := HELD_URL.fullmatch(url.strip())):
         return None
     if match["job"]:
-        return _result(backend, match["job"], field, owner)
+        try:
+            job = backend.jobs.owned(match["job"], owner)
+        except NotFoundError as error:
+            raise NotFoundError(field, error.cause) from None
+        if match["input"]:
+            file = input_file(job, match["input"], int(match["index"]), field)
+            return _held(backend, file, field, job.input_names.get(file.key, ""))
+        # The result goes by the name of the job's input, which is a better label than "result".
+        return _held(backend, _result_file(job, field), field, next(iter(job.input_names.values()), ""))
     content = upload_content(backend)
     upload = content.uploads.owned(match["upload"], owner, field)
     if upload.offset < upload.length:
@@ -80,19 +90,27 @@ def fetch_input(backend: Backend, url: str, field: str, owner: str, key: str) ->
     return download_input(backend, find_input(backend, url, field, owner), field, backend.storage.path(key))
 
 
-def _result(backend: Backend, job_id: str, field: str, owner: str) -> HeldInput:
-    try:
-        job = backend.jobs.owned(job_id, owner)
-    except NotFoundError as error:
-        raise NotFoundError(field, error.cause) from None
-    if not (result := job.ending.result):
+def input_file(job: JobRecord, name: str, index: int, field: str) -> StoredFile:
+    """The file that the job got in its field `name`. If it got none, the error is about `field`."""
+    if not 0 <= index < len(keys := job.inputs.get(name, [])):
+        known = ", ".join(f"{len(own)} as {x}" for x, own in job.inputs.items())
+        raise NotFoundError(field, f"the job has no such input. It has {known}, each counted from 0.")
+    return StoredFile(
+        key=keys[index], media_type="application/octet-stream", etag=job.input_etags.get(keys[index])
+    )
+
+
+def _result_file(job: JobRecord, field: str) -> StoredFile:
+    if not job.ending.result:
         refusal = NoResultError(f"{field}: the job has no result, as its status is {job.status}.")
         refusal.field = field
         raise refusal
-    if not (found := backend.find(result.key, result.etag)):
+    return job.ending.result
+
+
+def _held(backend: Backend, file: StoredFile, field: str, name: str) -> HeldInput:
+    if not (found := backend.find(file.key, file.etag)):
         raise _removed(field)
-    # The result goes by the name of the job's input, which is a better label than "result".
-    name = next(iter(job.input_names.values()), "")
     return HeldInput(field, name, found if isinstance(found, Path) else [found])
 
 

@@ -9,7 +9,7 @@ from restora.tasks.cost import Cost, Extent
 from restora.tasks.file_fields import FileField
 from restora.tasks.gyro import FRAME_TIMES, GYRO, GyroParams
 from restora.tasks.output import Output, VideoOutput
-from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
+from restora.tasks.page import REFERENCE_FIGURES, Control, Figure, Headline, Page, Sample
 from restora.tasks.params import Keyword
 from restora.tasks.task import REFERENCE_SUMMARIES, Task
 from restora.tasks.video_params import VideoParams
@@ -100,7 +100,14 @@ STABILIZE = Task(
         about="Takes the shake out of a video.",
         takes="A shaky video",
         first=("smoothness", "borders", "lock"),
+        controls={
+            "smoothness": Control("Smoothness", "The length of the motion to smooth over.", "s"),
+            "borders": Control("Borders", "Fill keeps the whole view, and takes its rim from nearby frames."),
+            "lock": Control("Hold still, as on a tripod", "As far as the crop allows."),
+            "max_crop": Control("Largest crop"),
+        },
         sample=Sample(("shaky.mp4",)),
+        headlines=(Headline("Shake removed"),),
         figures=(
             *REFERENCE_FIGURES,
             Figure("Jitter", "metrics.jitter", 2, "px"),
