@@ -134,7 +134,7 @@ class ClipPlayer extends HTMLElement {
         null,
         isPair && h(".segments", null, view(null, "Both"), view(0, isPlain ? "Before" : "Other"), view(1, isPlain ? "After" : "This")),
         tools,
-        this.#tracks.some(({ isCopy }) => isCopy) && h("span.hint", { id: "copy-note" }, "Playing a small, silent copy. The download is whole."),
+        this.#tracks.some(({ isCopy }) => isCopy) && h("span.hint", { id: "copy-note" }, "Playing a small, silent copy. The file itself is not affected."),
         h(".zoom", null, enlarge),
       ),
     );

@@ -3,7 +3,7 @@ import { h, render } from "../core/dom.js";
 import { clamp } from "../core/util.js";
 import { button, icon, iconButton } from "../views/parts.js";
 
-const [FITTED_SIDE, ZOOMED_SIDE] = [2560, 16384];
+const [SMALLEST_SIDE, FITTED_SIDE, ZOOMED_SIDE] = [16, 2560, 16384];
 const ZOOMS = [0.25, 0.5, 1, 2, 4, 8]; // Screen pixels for each of the picture's.
 const SHORTEST_STROKE_PX = 3;
 const DIVIDER_KEYS = { ArrowLeft: -0.02, ArrowRight: 0.02, PageDown: -0.1, PageUp: 0.1, Home: -1, End: 1 };
@@ -132,7 +132,8 @@ class PhotoViewer extends HTMLElement {
   #render() {
     const { sides, facts, onstroke, tools } = this.#props;
     const line = this.#line ?? this.#props.line;
-    const side = this.#wasZoomed && Math.max(facts.width, facts.height) > FITTED_SIDE ? ZOOMED_SIDE : FITTED_SIDE;
+    // The input is never shown in more detail than a reduced result has, which would flatter it.
+    const side = clamp(Math.max(facts.width, facts.height), SMALLEST_SIDE, this.#wasZoomed ? ZOOMED_SIDE : FITTED_SIDE);
     const ends = line && { x1: line[0], y1: line[1], x2: line[2], y2: line[3] };
     const mode = onstroke ? "drawing" : this.#zoom !== null ? "zoomed" : sides.length > 1 && "comparing";
     const ondblclick = onstroke ? null : (event) => this.#zoomTo(this.#zoom === null ? Math.max(1, this.#nextZoom(1) ?? 1) : null, event);

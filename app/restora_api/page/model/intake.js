@@ -3,21 +3,16 @@ import { go } from "../core/place.js";
 import { state, update, updateView } from "../core/state.js";
 import { listed } from "../core/util.js";
 import { addDraft, currentEntry, currentSubject, editSubject, filesOf, newEntry } from "./subjects.js";
-import { allTasks, currentTask, setOptions, optionsOf } from "./tasks.js";
+import { allTasks } from "./tasks.js";
 import { hasExpired, isPaused, isSameFile, newFile, upload } from "./uploads.js";
 
 const SIDECARS = /^\.|^(thumbs\.db|desktop\.ini)$|\.(aae|xmp|thm|lrv|lrf|pp3|dop)$/i; // Other programs' own files.
-const SIDE_KINDS = [
-  ["times", /frame.?time.*\.(csv|txt)$/i],
-  ["gyro", /\.(gcsv|csv|tsv|txt|json)$/i],
-  ["flow", /\.(npy|flo)$/i],
-];
-const MAX_SETTINGS_BYTES = 10_000;
+const SIDE_FILES = /\.(gcsv|csv|tsv|txt|json|npy|flo)$/i;
+const HEAD_BYTES = 8192;
 
 const stemOf = (name) => name.replace(/\.[^.]*$/, "").toLowerCase();
 const extensionOf = (name) => /\.[^.]*$/.exec(name)?.[0].toLowerCase();
-const sideKindOf = (name) => SIDE_KINDS.find(([, pattern]) => pattern.test(name))?.[0];
-const fieldsOf = (task) => Object.values(task.variants).flatMap((variant) => variant.fields);
+const allFields = () => allTasks().flatMap((task) => Object.values(task.variants).flatMap((variant) => variant.fields));
 
 function kindOf({ name, type }) {
   return type.startsWith("video/") || state.setup.extensions.video.includes(extensionOf(name)) ? "video" : "photo";
@@ -48,43 +43,46 @@ function resumeUploads(blobs) {
   });
 }
 
-/** The field that a small JSON file holds the value of, such as a camera's, with that value. */
-async function settingIn(blob) {
-  if (extensionOf(blob.name) !== ".json" || blob.size > MAX_SETTINGS_BYTES) return null;
-  const value = await blob.text().then(JSON.parse).catch(() => null);
-  const names = Object.keys(value ?? {});
-  const fits = (field) => field.type === "group" && names.every((name) => field.fields.some((part) => part.name === name));
-  const field = names.length && allTasks().flatMap(fieldsOf).find(fits);
-  return field ? { field, value } : null;
+/** The `field` that a side file is for. If it holds a field's `value`, as a camera's JSON does, that comes too. */
+async function identify(blob) {
+  const ofKind = (kind) => ({ blob, field: allFields().find((field) => field.kind === kind) });
+  if (/\.(npy|flo)$/i.test(blob.name)) return ofKind("flow");
+  const head = await blob.slice(0, HEAD_BYTES).text();
+  if (extensionOf(blob.name) === ".json") {
+    const value = await new Response(head).json().catch(() => null);
+    const names = Object.keys(value ?? {});
+    const field = allFields().find(({ type, fields }) => type === "group" && names.some((name) => fields.some((part) => part.name === name)));
+    return field ? { blob, field, value } : ofKind("gyro");
+  }
+  // A log's row has a time and three rates. A list of frame times has fewer cells.
+  const cells = head.trim().split("\n").at(-2)?.trim().split(/[,;\t ]+/) ?? [];
+  if (!/\d/.test(cells[0] ?? "")) return { blob };
+  return ofKind(cells.length < 4 ? "times" : "gyro");
 }
 
 /** Those that a side file belongs to: the only entry, or else the ones whose names its own starts with. */
-function ownersOf(blob, entries) {
+function ownersOf({ blob, value }, entries) {
   const stem = stemOf(blob.name);
   const named = entries.filter(({ file }) => stem.startsWith(stemOf(file.name)) && !/[a-z0-9]/.test(stem.charAt(stemOf(file.name).length)));
   const longest = Math.max(...named.map(({ file }) => stemOf(file.name).length));
-  return entries.length === 1 ? entries : named.filter(({ file }) => stemOf(file.name).length === longest);
+  const isForAll = entries.length === 1 || (value && stem === "camera");
+  return isForAll ? entries : named.filter(({ file }) => stemOf(file.name).length === longest);
 }
 
-/** Attach side files and settings to their entries, and return a notice about those that fit none. */
+/** Attach side files to their entries, and return a notice about those that fit none. */
 function attachAll(sides, entries) {
   const [unused, filled] = [[], new Set()];
-  for (const { blob, setting } of sides) {
-    if (setting && !setting.field.per_file) {
-      const { field, value } = setting;
-      const takers = allTasks().filter((task) => fieldsOf(task).some(({ name }) => name === field.name));
-      for (const task of takers.includes(currentTask()) ? [currentTask()] : takers) setOptions(task, { ...optionsOf(task), [field.slot]: value });
-      continue;
-    }
-    const field = setting?.field ?? allTasks().flatMap(fieldsOf).find(({ kind }) => kind === sideKindOf(blob.name));
-    const owners = field ? ownersOf(blob, entries).filter(({ id }) => !filled.has(id + field.name)) : [];
+  for (const side of sides) {
+    const { blob, field, value } = side;
+    const owners = field ? ownersOf(side, entries).filter(({ id }) => !filled.has(id + field.name)) : [];
     for (const entry of owners) {
-      entry.attached[field.name] = setting?.value ?? newFile(blob);
+      entry.attached[field.name] = value ?? newFile(blob);
       filled.add(entry.id + field.name);
     }
     if (!owners.length) unused.push(blob.name);
   }
-  return unused.length ? `Not used: ${listed(unused)}. Drop one log with its photo or video, or give them the same name.` : null;
+  const names = unused.length > 3 ? [...unused.slice(0, 2), `${unused.length - 2} more`] : unused;
+  return unused.length ? `Not used: ${listed(names)}. A log must come with one photo or video, or be named after one.` : null;
 }
 
 /** A Live Photo is a photo and a short MOV of the same name. The user means the photo. */
@@ -98,8 +96,8 @@ export async function takeFiles(chosen, adding = false) {
   const wanted = chosen.filter(({ name }) => !SIDECARS.test(name));
   if (chosen.length && !wanted.length) return updateView({ notice: "There is no photo or video among these files." });
   const blobs = resumeUploads(wanted).sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  const sides = await Promise.all(blobs.filter(({ name }) => sideKindOf(name)).map(async (blob) => ({ blob, setting: await settingIn(blob) })));
-  const entries = blobs.filter(({ name }) => !sideKindOf(name)).map((blob) => newEntry(newFile(blob, kindOf(blob))));
+  const sides = await Promise.all(blobs.filter(({ name }) => SIDE_FILES.test(name)).map(identify));
+  const entries = blobs.filter(({ name }) => !SIDE_FILES.test(name)).map((blob) => newEntry(newFile(blob, kindOf(blob))));
   setLiveClipsAside(entries);
   if (entries.length) {
     const notice = attachAll(sides, entries.filter((entry) => !entry.aside));

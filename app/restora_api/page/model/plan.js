@@ -12,10 +12,13 @@ const PREVIEW_SIDE = { photo: 1024, video: 640 };
 const PREVIEW_S = 3;
 const WORTH_A_PREVIEW = 1.3; // The full run's side or length is at least this many times the preview's.
 
+/** Whether a field's value is the entry's own. So is an option that came in a file, until it is cleared. */
+export const isAttached = (field, entry) => field.per_file || entry?.attached[field.name] !== undefined;
+
 /** The clean values of the task's form for an entry, and what is wrong with them by path. */
 export function valuesFor(task, entry, options = optionsOf(task)) {
   const [variant, problems] = [variantFor(task, entry?.file.kind), {}];
-  const rawOf = (field) => (field.per_file ? entry?.attached[field.name] : options[field.slot]);
+  const rawOf = (field) => (isAttached(field, entry) ? entry?.attached[field.name] : options[field.slot]);
   return { variant, problems, values: cleanAll(variant.fields, rawOf, problems) };
 }
 

@@ -6,7 +6,7 @@ import { state, until, update } from "../core/state.js";
 import { newId } from "../core/util.js";
 import { cancel, refresh } from "./jobs.js";
 import { explain } from "./messages.js";
-import { planRuns } from "./plan.js";
+import { isAttached, planRuns } from "./plan.js";
 import { addDraft, currentSubject, dropSubject, filesOf, newEntry } from "./subjects.js";
 import { fieldNamed, optionsOf, setOptions, taskNamed, variantFor, withValue } from "./tasks.js";
 import { discard, newFile } from "./uploads.js";
@@ -19,7 +19,7 @@ export function send(subject, runs, previewChanges) {
   if (subject.outbox) return;
   const batch = runs.length > 1 ? newId() : undefined;
   const chosen = (values) => JSON.stringify(Object.fromEntries(Object.keys(previewChanges).map((name) => [name, values[name] ?? null])));
-  const requests = runs.map(({ task, entries, source, values }) => ({
+  const requests = runs.map(({ task, variant, entries, source, values }) => ({
     key: newId(),
     task,
     entries: entries.map(({ id }) => id),
@@ -29,6 +29,7 @@ export function send(subject, runs, previewChanges) {
       "page.source": source,
       "page.subject": subject.id,
       "page.preview": previewChanges && chosen(values),
+      "page.attached": variant.fields.filter((field) => !field.per_file && isAttached(field, entries[0])).map(({ name }) => name).join() || undefined,
       "page.name": entries[0].isResult ? entries[0].file.name : undefined,
     },
   }));

@@ -26,9 +26,11 @@ export function valuesOfJob(job, asChosen = false) {
   return cleanAll(variantOfJob(job).fields, rawOf);
 }
 
+export const wasAttached = (job, field) => field.per_file || String(job.metadata["page.attached"]).split(",").includes(field.name);
+
 function entriesOfJob(job) {
   const [variant, values] = [variantOfJob(job), valuesOfJob(job, true)];
-  const own = variant.fields.filter((field) => field.per_file && field.name in values);
+  const own = variant.fields.filter((field) => wasAttached(job, field) && field.name in values);
   return mainFilesOf(job).map((file, index) => ({
     id: file.url,
     source: variant.stack ? `${sourceOf(job)}.${index}` : sourceOf(job),

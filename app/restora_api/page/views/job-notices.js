@@ -2,10 +2,10 @@
 import { h } from "../core/dom.js";
 import { state, updateView } from "../core/state.js";
 import { listed, titled } from "../core/util.js";
-import { cancel, isFinished, isPreview, statusOf } from "../model/jobs.js";
+import { cancel, isFinished, statusOf } from "../model/jobs.js";
 import { explain } from "../model/messages.js";
 import { changesSince, makerChange, planRuns, suits } from "../model/plan.js";
-import { editSubject, mainFilesOf, valuesOfJob, variantOfJob } from "../model/subjects.js";
+import { editSubject, mainFilesOf, valuesOfJob, variantOfJob, wasAttached } from "../model/subjects.js";
 import { allTasks, chooseTask, currentTask, fieldNamed, optionsOf, setOptions, taskNamed, variantFor } from "../model/tasks.js";
 import { switchButtons } from "./file-notices.js";
 import { button, callout, progress } from "./parts.js";
@@ -25,7 +25,7 @@ function running(job) {
 /** Make the form what it was for this job. */
 function adopt(job) {
   const [task, { fields }, values] = [taskNamed(job.task), variantOfJob(job), valuesOfJob(job, true)];
-  const options = Object.fromEntries(fields.filter((field) => !field.per_file).map(({ name, slot }) => [slot, values[name]]));
+  const options = Object.fromEntries(fields.filter((field) => !wasAttached(job, field)).map(({ name, slot }) => [slot, values[name]]));
   chooseTask(job.task);
   setOptions(task, { ...optionsOf(task), ...options });
   if (state.subjects[job.id]) editSubject((subject) => (subject.entries = []));
@@ -61,6 +61,5 @@ export function jobNotices(job, subject, entry) {
     advised?.length && h(".row", { id: "next-steps" }, h("span.hint", null, "To repair it:"), switchButtons(advised)),
     !state.view.drawing && changed(job, subject, entry),
     maker && callout("caution", maker),
-    isPreview(job) && job.status === "succeeded" && callout("note", "This is a quick preview, made small or short. The full result can differ in fine detail."),
   ];
 }

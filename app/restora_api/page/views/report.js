@@ -30,7 +30,7 @@ export const summaryOf = (job) => [titled(job.task) + (isPreview(job) ? " previe
 
 /** The few words above the picture. */
 export function verdict(job) {
-  const sentences = [job.output.unchanged?.reason, ...notesOf(job)].filter(Boolean).map(inPageWords(job));
+  const sentences = [job.output.unchanged?.reason, ...notesOf(job), isPreview(job) && "This is a quick preview, and the full run may differ."].filter(Boolean).map(inPageWords(job));
   const scores = scoresOf(job).map(({ label, score, isFound, text }) => {
     const meter = h("meter", { value: score, "aria-label": `${label} score` });
     return h("li", { class: isFound && "found", title: `Score ${score.toFixed(2)}` }, h("span.label", null, label), meter, h("span.hint", null, text));

@@ -4,7 +4,7 @@ import { state, updateView } from "../core/state.js";
 import { counted, titled } from "../core/util.js";
 import { isFinished, isPreview, jobsOfBatch } from "../model/jobs.js";
 import { factsOf } from "../model/media.js";
-import { covers, planRuns, previewChanges, valuesFor } from "../model/plan.js";
+import { covers, isAttached, planRuns, previewChanges, valuesFor } from "../model/plan.js";
 import { send, stopSending } from "../model/sending.js";
 import { attach, currentEntry, currentJob, currentSubject, filesOf } from "../model/subjects.js";
 import { allTasks, chooseTask, currentTask, optionsOf, setOptions, withValue } from "../model/tasks.js";
@@ -23,13 +23,13 @@ function options(task, subject, entry) {
   const job = currentJob();
   const faulty = [entry?.refusal?.task === task.name && entry.refusal.field, job?.task === task.name && job.error?.field];
   const controlFor = (field) => {
-    const { name, slot, per_file } = field;
-    const set = (value) => (per_file ? attach(variant, field, value) : setOptions(task, withValue(optionsOf(task), variant, field, value)));
-    const raw = per_file ? entry.attached[name] : optionsOf(task)[slot];
-    return control(field, { task, path: name, raw, set, problems, isFaulty: faulty.includes(name), disabled: per_file && Boolean(subject.outbox) });
+    const [{ name, slot }, isOwn] = [field, isAttached(field, entry)];
+    const set = (value) => (isOwn ? attach(variant, field, value) : setOptions(task, withValue(optionsOf(task), variant, field, value)));
+    const raw = isOwn ? entry.attached[name] : optionsOf(task)[slot];
+    return control(field, { task, path: name, raw, set, problems, isFaulty: faulty.includes(name), disabled: isOwn && Boolean(subject.outbox) });
   };
   // What describes one file can be set only while one file is shown.
-  const fields = variant.fields.filter((field) => !field.per_file || (entry && !state.place.batch));
+  const fields = variant.fields.filter((field) => !isAttached(field, entry) || (entry && !state.place.batch));
   // A task that singles out no option shows all of its own.
   const first = task.first.length ? task.first.flatMap((name) => fields.filter((field) => field.name === name)) : fields.filter((field) => !field.group && field.type !== "file");
   const others = fields.filter((field) => !first.includes(field));

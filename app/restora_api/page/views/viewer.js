@@ -69,9 +69,11 @@ export function viewer(entry, job) {
   const enlarge = iconButton(enlarged ? "close" : "enlarge", enlarged ? "Back to the page" : "Enlarge", { id: "enlarge", onclick: () => updateView({ enlarged: !enlarged }) });
   const stroke = entry.strokes?.at(-1);
   const line = canDraw && !isCompared && stroke && String(stroke.shift) === String(entry.attached[task.drawn_field]?.shift) ? stroke.line : null;
+  const facts = factsOf(sides.at(-1).url);
+  if (!facts && file.kind === "photo") return h(".viewer", null, placeholder(file));
   const shown =
     file.kind === "video"
       ? h("clip-player", { key: file.url, props: { sides, seconds: factsOf(file.url).seconds, aspect: factsOf(file.url).aspect, trim: trimOf(task, entry), tools, enlarge } })
-      : h("photo-viewer", { props: { sides, facts: factsOf(sides.at(-1).url)?.kind ? factsOf(sides.at(-1).url) : factsOf(file.url), line, onstroke: isDrawing && addStroke, tools, enlarge } });
+      : h("photo-viewer", { props: { sides, facts: facts.kind ? facts : factsOf(file.url), line, onstroke: isDrawing && addStroke, tools, enlarge } });
   return h(".viewer", { class: enlarged && "enlarged" }, shown);
 }
