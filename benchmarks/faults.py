@@ -31,7 +31,7 @@ from recipes.stabilize.cases import film, tremor, write_video
 
 FIRST_KEY, SECOND_KEY = "first", "second"
 BACKLOG = 32  # The first key keeps this many jobs in the service.
-WARM_UP, PROBE_PAUSE_S = 4, 0.1
+WARM_UP = 4
 
 Request = tuple[str, list[tuple[str, bytes]], dict[str, str]]
 
@@ -121,7 +121,7 @@ def plan_of(
     return {(2 * index + 1) * jobs // (2 * len(mishaps)): mishap for index, mishap in enumerate(mishaps)}
 
 
-def probe(service: Service, name: str, more: Callable[[int], bool]) -> list[float]:
+def probe(service: Service, name: str, more: Callable[[int], bool], pause_s: float) -> list[float]:
     """The second key sends small photos one after another. Each one's time includes any outage that it meets."""
     request: Request = ("dehaze", [("image", encode(data.coffee() // 2 + 110, ".jpg"))], {})
     seconds: list[float] = []
@@ -131,7 +131,7 @@ def probe(service: Service, name: str, more: Callable[[int], bool]) -> list[floa
         if not job or job["status"] != "succeeded":
             raise RuntimeError(f"A job of the second key ended as {job}.")
         seconds.append(time.perf_counter() - started)
-        time.sleep(PROBE_PAUSE_S)
+        time.sleep(pause_s)
     return seconds
 
 
@@ -155,7 +155,14 @@ def count(service: Service, endings: list[dict[str, Any] | None], tally: Tally) 
 
 
 def run_with_faults(
-    jobs: int, kills: int, freezes: int, fills: int, seed: int, idle_probes: int = 60, **settings: Any
+    jobs: int,
+    kills: int,
+    freezes: int,
+    fills: int,
+    seed: int,
+    idle_probes: int = 60,
+    probe_pause_s: float = 0.1,
+    **settings: Any,
 ) -> Tally:
     rng, kinds, tally, turn = random.Random(seed), requests(), Tally(), threading.Lock()
 
@@ -179,9 +186,11 @@ def run_with_faults(
         plan = plan_of(jobs, kills, freezes, fills if disk else 0, rng)
         while "restora_workers 3" not in service.http.get("/metrics").text:
             time.sleep(0.1)
-        idle = probe(service, "idle", lambda done: done < idle_probes + WARM_UP)[WARM_UP:]
+        idle = probe(service, "idle", lambda done: done < idle_probes + WARM_UP, 0.1)[WARM_UP:]
         started, futures = time.monotonic(), [pool.submit(one, number) for number in range(jobs)]
-        loaded = probe(service, "loaded", lambda done: not done or not all(x.done() for x in futures))
+        loaded = probe(
+            service, "loaded", lambda done: not done or not all(x.done() for x in futures), probe_pause_s
+        )
         tally.seconds, tally.probes = round(time.monotonic() - started), len(loaded)
         tally.idle_s, tally.loaded_s = (
             {share: round(float(np.percentile(times, share)), 3) for share in (50, 95, 99)}

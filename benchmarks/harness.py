@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import cv2
@@ -83,18 +83,21 @@ def serving(
     env = os.environ | {f"RESTORA_{name}": str(value) for name, value in settings.items()}
     with (
         TemporaryDirectory(dir=parent) as folder,
+        TemporaryFile("a+", errors="replace") as log,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
     ):
         command = [sys.executable, "-m", "restora", part, "--port", str(port), "--data-dir", folder]
-        with subprocess.Popen(
-            command, env=env, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        ) as process:
+        with subprocess.Popen(command, env=env, stderr=log, stdout=log) as process:
             try:
                 while not _answers(http, "/healthz" if only_api_on else "/readyz"):
                     if process.poll() is not None:
-                        raise SystemExit(f"`restora {part}` did not start. Run it to see why.")
+                        raise SystemExit(f"`restora {part}` did not start.")
                     time.sleep(0.1)
                 yield Service(http, process.pid)
+            except (Exception, SystemExit):
+                log.seek(0)
+                sys.stderr.writelines(line for line in log if " INFO " not in line)
+                raise
             finally:
                 process.terminate()
 

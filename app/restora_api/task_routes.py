@@ -13,6 +13,7 @@ from restora.job import Job
 from restora.service.backend import Backend
 from restora.service.fairness import within_share
 from restora.service.idempotency import KeyedRequest, key_only
+from restora.service.job_request import parse_request
 from restora.service.record import JobRecord
 from restora.service.submission import Submission
 from restora.tasks.registry import TASKS
@@ -76,16 +77,16 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
         async with receive_upload(
             backend, shares, request, f"jobs/{job_id}", form, partial(check_queues, request)
         ):
-            submission = Submission(
-                backend, shares.decoding, job_id, task, owner, form.uploads, form.urls, original
-            )
-            params = submission.params(form.values, partial(negotiation.choose_format, accepted))
+            choose_format = partial(negotiation.choose_format, accepted)
+            asked = parse_request(task, form.values, form.uploads, form.urls, original, choose_format)
+            params = asked.params
             if params.webhook:
                 await check_target(str(params.webhook), settings.webhook_networks)
             keyed = (
                 KeyedRequest(key, subject, form.files_digest, sorted(form.values), params) if key else None
             )
-            job = await shares.submitting.run(owner, partial(submission.submit, params, keyed))
+            submission = Submission(backend, shares.decoding, job_id, asked, owner, form.uploads, form.urls)
+            job = await shares.submitting.run(owner, partial(submission.submit, keyed))
         job = await waiters.until_finished(job, seconds, request)
         if job.finished and accepted:
             return (

@@ -8,7 +8,7 @@ from functools import cache
 @cache
 def usable_cores() -> int:
     """The cores that the process may run on or, if it is less, its container's CPU quota, rounded up."""
-    from loky import cpu_count  # It reads cgroups v1 and v2. The API never needs it.
+    from loky import cpu_count  # It reads cgroups v1 and v2.
 
     return int(cpu_count())
 

@@ -73,7 +73,7 @@ def analyze(image: Image, **options: Any) -> dict[str, Any]:
 
 
 def fuse(images: Sequence[Image] | np.ndarray, **options: Any) -> np.ndarray:
-    """Merge a focus stack. The first image sets the framing."""
+    """Merge a focus stack. With `framing="first"`, the first image sets the framing."""
     return _restored("fuse", [images] if isinstance(images, str | os.PathLike) else list(images), options)
 
 

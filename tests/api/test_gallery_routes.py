@@ -23,6 +23,7 @@ from restora.service.backup.restoring import Restorer
 from restora.service.backup.writing import BackupWriter
 from restora.service.decoding import DecodingTurns
 from restora.service.gallery_upload import compacted
+from restora.service.job_request import JobRequest
 from restora.service.settings import Settings
 from restora.service.submission import Submission
 from restora.tasks.registry import TASKS
@@ -142,8 +143,9 @@ def test_a_queued_job_keeps_its_gallery_through_changes_and_a_backup(tmp_path, r
     (path := source.storage.path("jobs/a/input/image.0")).parent.mkdir(parents=True)
     path.write_bytes(encode(TILES[7]))
     task, uploads = TASKS["classify"], {"image": [Upload(path, "frame.png")]}
-    submission = Submission(source, DecodingTurns(source.settings), "a", task, "ann", uploads, {})
-    given = submission.submit(task.params(gallery="g"), None).gallery_version
+    request = JobRequest(task, task.params(gallery="g"))
+    submission = Submission(source, DecodingTurns(source.settings), "a", request, "ann", uploads, {})
+    given = submission.submit(None).gallery_version
     source.galleries.remove_label("ann", "g", "7")
     source.galleries.put("ann", "g", segment(source, 3))
     source.galleries.delete("ann", "g")

@@ -180,7 +180,7 @@ class Attempt:
             etag = self._put_output(outcome.result, Address.of(output_url), overwrite)
             result = StoredFile(key=output_url, media_type=result.media_type, etag=etag)
             outcome.result.path.unlink()
-        self.backend.storage.commit_folder(self.folder)
+        self.backend.storage.commit_folder(self.folder, within=self.job.folder)
         return JobResult(
             result=result,
             artifacts={name: self._stored(file) for name, file in outcome.artifacts.items()},

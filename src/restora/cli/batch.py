@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,8 +17,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from restora.cli.fields import Fields
-from restora.cli.plan import PlannedJob
-from restora.cli.runners import FinishedJob, Runner, Save
+from restora.cli.planned_job import PlannedJob, extension_of
+from restora.cli.runners import FinishedJob, JobFile, Runner
 from restora.errors import RestoraError, SetupError, UnavailableError
 from restora.logs import printable
 from restora.saving import saving
@@ -29,15 +28,11 @@ log = logging.getLogger(__name__)
 
 Report = dict[str, Any]
 
-# A job does not state its artifacts' types, so each is told from its first bytes. Any other is JSON.
-ARTIFACT_EXTENSIONS = {b"\x89P": ".png", b"II": ".tif", b"MM": ".tif"}
-
 
 @dataclass(frozen=True)
 class Batch:
     fields: Mapping[str, Fields]  # By the kind of input.
     overwrite: bool
-    artifacts: bool
     as_json: bool
 
     def run(self, items: list[PlannedJob], runner: Runner, concurrency: int) -> bool:
@@ -108,26 +103,19 @@ class Batch:
     def _save(self, item: PlannedJob, done: FinishedJob) -> Report:
         if not item.base:
             return {"result": None, "artifacts": {}}
-        result = item.path_for(done.media_type)
-        paths = {
-            name: self._save_artifact(f"{result}.{name}", save)
-            for name, save in done.artifacts.items()
-            if self.artifacts
-        }
+        result = item.path_for(done.result.media_type)
+        artifacts = done.artifacts.items()
+        paths = {name: self._save_artifact(f"{result}.{name}", file) for name, file in artifacts}
         # The result is saved last, because its existence marks the job as done.
         with saving(result, self.overwrite) as partial:
-            done.result(partial)
+            done.result.save(partial)
         return {"result": str(result), "artifacts": {name: str(path) for name, path in paths.items()}}
 
-    def _save_artifact(self, stem: str, save: Save) -> Path:
-        (parent := Path(stem).parent).mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".restora-", dir=parent) as folder:
-            save(fetched := Path(folder, "artifact"))
-            with fetched.open("rb") as file:
-                path = Path(stem + ARTIFACT_EXTENSIONS.get(file.read(2), ".json"))
-            if self.overwrite or not path.exists():
-                with saving(path, self.overwrite) as partial:
-                    fetched.replace(partial)
+    def _save_artifact(self, stem: str, file: JobFile) -> Path:
+        path = Path(stem + extension_of(file.media_type))
+        if self.overwrite or not path.exists():
+            with saving(path, self.overwrite) as partial:
+                file.save(partial)
         return path
 
     def _print(self, task: Task, report: Report) -> None:

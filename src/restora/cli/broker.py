@@ -16,7 +16,7 @@ from restora.cli.append_log import AppendLog
 from restora.cli.children import ChildProcess, stop_all
 from restora.errors import SetupError
 from restora.service.connection import connect
-from restora.service.storage import private_folder
+from restora.service.storage import durable_folder
 
 SOCKET_LINK = "socket"  # In the broker's folder, it leads other commands to the running broker.
 
@@ -31,7 +31,7 @@ class Broker:
 
 @contextmanager
 def embedded_broker(data_dir: Path) -> Iterator[Broker]:
-    folder = private_folder(private_folder(data_dir) / "broker")
+    folder = durable_folder(durable_folder(data_dir) / "broker")
     # The socket is in a temporary folder, because a socket's path is limited to about 100 characters.
     with (folder / "lock").open("w") as lock, TemporaryDirectory(prefix="restora-") as sockets:
         for _ in range(20):  # A broker that was killed with its supervisor takes a moment to go.

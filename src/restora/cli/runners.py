@@ -8,22 +8,29 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from restora.errors import needing_extra
 from restora.startup import loading_for_good
 from restora.tasks.task import Task
 
+if TYPE_CHECKING:
+    from restora.engine.outcome import OutputFile
+
 Files = Mapping[str, Sequence[Path]]
 Progress = Callable[[str, float], None]  # It takes the name of the stage and the share of it that is done.
-Save = Callable[[Path], object]  # It writes a file at a path that does not exist yet.
+
+
+@dataclass(frozen=True)
+class JobFile:
+    media_type: str
+    save: Callable[[Path], object]  # It writes the file at a path that does not exist yet.
 
 
 @dataclass(frozen=True)
 class FinishedJob:
-    media_type: str
-    result: Save
-    artifacts: Mapping[str, Save]
+    result: JobFile
+    artifacts: Mapping[str, JobFile]  # Empty unless the runner was asked for them.
     details: dict[str, Any]  # Its metrics, output and warnings.
 
 
@@ -42,8 +49,8 @@ class Runner(Protocol):
 
 
 class InProcessRunner:
-    def __init__(self, device: str | None, with_charts: bool) -> None:
-        self.with_charts = with_charts
+    def __init__(self, device: str | None, with_artifacts: bool) -> None:
+        self.with_artifacts = with_artifacts
         with needing_extra("worker", "Or pass --url, to use a running service."), loading_for_good():
             from restora.compute.process import tune_process
             from restora.local import LocalRunner
@@ -69,13 +76,16 @@ class InProcessRunner:
         with TemporaryDirectory(
             prefix=".restora-", dir=result_folder if task.returns == "video" else None
         ) as folder:
-            outcome = self.runner.run(task, files, values, Path(folder), report, self.with_charts)
+            outcome = self.runner.run(task, files, values, Path(folder), report, self.with_artifacts)
             yield FinishedJob(
-                outcome.result.media_type,
-                partial(shutil.move, outcome.result.path),
-                {name: partial(shutil.move, file.path) for name, file in outcome.artifacts.items()},
+                _movable(outcome.result),
+                {name: _movable(file) for name, file in outcome.artifacts.items() if self.with_artifacts},
                 {"metrics": outcome.metrics, "output": outcome.output, "warnings": outcome.warnings},
             )
 
     def stop(self) -> None:
         self.stopping.set()
+
+
+def _movable(file: "OutputFile") -> JobFile:
+    return JobFile(file.media_type, partial(shutil.move, file.path))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from restora.cli.runners import Files, FinishedJob, Progress
+from restora.cli.runners import Files, FinishedJob, JobFile, Progress
 from restora.client import ApiError, Client
 from restora.errors import RestoraError, SetupError
 from restora.job import Job
@@ -15,7 +15,8 @@ from restora.tasks.task import Task
 
 
 class ServiceRunner:
-    def __init__(self, url: str, key: str | None) -> None:
+    def __init__(self, url: str, key: str | None, with_artifacts: bool) -> None:
+        self.with_artifacts = with_artifacts
         self.client, self.client_without_retries, self.stopping = (
             Client(url, key),
             Client(url, key, retries=0),
@@ -56,11 +57,13 @@ class ServiceRunner:
                 self.client_without_retries.cancel(job)
             raise
         yield FinishedJob(
-            str(job.result_type),
-            partial(self.client.download, job),
-            {name: partial(self.client.download, job, artifact=name) for name in job.artifacts},
+            JobFile(str(job.result_type), partial(self.client.download, job)),
+            {name: self._artifact(job, name) for name in job.artifacts if self.with_artifacts},
             {"job": job.id, "metrics": job.metrics, "output": job.output, "warnings": job.warnings},
         )
+
+    def _artifact(self, job: Job, name: str) -> JobFile:
+        return JobFile(self.client.media_type(job, name), partial(self.client.download, job, artifact=name))
 
     def stop(self) -> None:
         self.stopping.set()

@@ -77,11 +77,11 @@ def add_task_command(cli: typer.Typer, task: Task) -> None:
             options = map(_as_option, error.places)
             raise SetupError(f"{', '.join(options)}: {error.cause}") from error
         _tell_of(passed_over(inputs, items), bool(task.video) and not with_videos)
-        batch = Batch(sent, overwrite, artifacts, as_json)
+        batch = Batch(sent, overwrite, as_json)
         if url:
             from restora.cli.service_runner import ServiceRunner
 
-            succeeded = batch.run(items, ServiceRunner(url, key), jobs)
+            succeeded = batch.run(items, ServiceRunner(url, key, artifacts), jobs)
         else:
             succeeded = batch.run(items, InProcessRunner(device, artifacts), 1)
         if not succeeded:

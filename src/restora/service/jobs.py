@@ -26,6 +26,7 @@ LEASE_S = 10.0
 MAX_ATTEMPTS = 3
 DUE_BATCH_SIZE = 200
 POSTPONE_S = 600  # What could not be dealt with is tried again after this long.
+COUNT_ALL = "local n = 0 for _, key in ipairs(KEYS) do n = n + redis.call('ZCARD', key) end return n"
 
 Fields = dict[str, Any]
 
@@ -68,11 +69,8 @@ class Jobs:
         return cast(int | None, self.redis.zrank(indexes.queued_key(job.task, job.size), job.id))
 
     def count_queued(self, tasks: Iterable[str]) -> int:
-        with self.redis.pipeline(transaction=False) as pipe:
-            for task in tasks:
-                for size in get_args(Size):
-                    pipe.zcard(indexes.queued_key(task, size))
-            return sum(pipe.execute())
+        keys = [indexes.queued_key(task, size) for task in tasks for size in get_args(Size)]
+        return cast(int, self.redis.eval(COUNT_ALL, len(keys), *keys))
 
     def count_queued_of(self, owner: str) -> int:
         return self.redis.zcard(indexes.listing_key(owner, None, "queued"))

@@ -43,11 +43,11 @@ def celery_app(redis_url: str) -> Celery:
 
 
 def announce(app: Celery, task: str, size: Size) -> None:
-    app.send_task(RUN_JOB, (task, size), queue=queue_name(task, size))
+    app.send_task(RUN_JOB, (task, size), queue=queue_name(task, size), ignore_result=True)
 
 
 def announce_express(app: Celery, task: str, job_id: str) -> None:
-    app.send_task(RUN_EXPRESS, (job_id,), queue=queue_name(task, EXPRESS))
+    app.send_task(RUN_EXPRESS, (job_id,), queue=queue_name(task, EXPRESS), ignore_result=True)
 
 
 def _broker_url(redis_url: str) -> str:

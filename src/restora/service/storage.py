@@ -11,10 +11,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from restora.errors import DiskFullError, GoneError, RefusedError, SetupError, StorageError
-from restora.heartbeat import waiting_for_storage
 from restora.model_store import MANIFEST, ModelStore
 from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
+from restora.service.syncing import sync_all
 
 MODELS = "models"
 
@@ -47,17 +47,20 @@ class Storage:
     def commit_file(self, written: Path, key: str) -> None:
         """Move a file from elsewhere under `root` to `key`, atomically and durably."""
         self.path(key).parent.mkdir(exist_ok=True)
-        _sync(written)
+        sync_all([written])  # Otherwise a power cut could leave the name on half a file.
         written.replace(self.path(key))
-        _sync(self.path(key).parent)
+        sync_all(self._folders_above(key))
 
-    def commit_folder(self, folder: str) -> None:
-        """Make a folder's files and their names durable, so that they survive a power cut."""
-        for path in (
-            *self.path(folder).iterdir(),
-            *(self.root / x for x in (Path(folder), *Path(folder).parents)),
-        ):
-            _sync(path)
+    def commit_folder(self, folder: str, within: str | None = None) -> None:
+        """Make a folder's files and their names durable, so that they survive a power cut.
+
+        `within` is a folder above it whose own name is durable already.
+        """
+        path = self.path(folder)
+        sync_all([*path.iterdir(), path, *self._folders_above(folder, within)])
+
+    def _folders_above(self, key: str, within: str | None = None) -> list[Path]:
+        return [self.root / x for x in Path(key).parents if within is None or x.is_relative_to(within)]
 
     def copy(self, key: str, new_key: str) -> None:
         """Copy a file. The copy is durable only once its folder is committed."""
@@ -121,7 +124,7 @@ class BucketStorage(Storage):
         self.s3.put(written, self.prefix / key)
         written.unlink()
 
-    def commit_folder(self, folder: str) -> None:
+    def commit_folder(self, folder: str, within: str | None = None) -> None:
         for path in filter(Path.is_file, self.path(folder).iterdir()):
             self.s3.put(path, self.prefix / folder / path.name)
 
@@ -169,9 +172,9 @@ def open_storage(settings: Settings, s3: S3) -> Storage:
     url = settings.storage_url or str(settings.data_dir / "files")
     parts = urlsplit(url)
     if not parts.scheme:
-        return Storage(Path(url).expanduser().absolute())
+        return Storage(durable_folder(Path(url).expanduser().absolute()))
     if parts.scheme == "file" and parts.netloc in ("", "localhost"):
-        return Storage(Path(unquote(parts.path)))
+        return Storage(durable_folder(Path(unquote(parts.path))))
     if parts.scheme == "s3" and parts.netloc:
         return BucketStorage(s3, Address.of(url), private_folder(settings.data_dir) / "scratch")
     raise SetupError("RESTORA_STORAGE_URL must be /path, file:///path or s3://bucket/prefix.")
@@ -185,22 +188,21 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def durable_folder(path: Path) -> Path:
+    """A `private_folder` whose name, if it is new, survives a power cut."""
+    made = [folder for folder in (path, *path.parents) if not os.path.exists(folder)]  # noqa: PTH110
+    private_folder(path)
+    if made:
+        with suppress(PermissionError):  # A folder may be writable and yet not readable.
+            sync_all([folder.parent for folder in made])
+    return path
 
 
 @contextmanager
 def _locked(folder: Path, how: int) -> Iterator[None]:
-    with _opened(folder) as descriptor:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
         fcntl.flock(descriptor, how)
         yield
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor, waiting_for_storage():
-        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

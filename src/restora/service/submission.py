@@ -1,12 +1,11 @@
-"""Validates a request and stores it as a job."""
+"""Gathers and checks a request's files, and stores it as a job."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from restora.errors import ConflictingFieldsError, ExistsError, GoneError, InputError
+from restora.errors import ExistsError, GoneError, InputError
 from restora.media.headers import check_headers
 from restora.media.upload import Upload
 from restora.model_store import find_own_model
@@ -15,19 +14,13 @@ from restora.service.connection import now
 from restora.service.decoding import DecodingTurns
 from restora.service.held_inputs import find_held_input
 from restora.service.idempotency import KeyedRequest
+from restora.service.job_request import JobRequest
 from restora.service.record import Idempotency, JobRecord
 from restora.service.references import allowed_address, download_input, find_input, find_object
 from restora.service.s3 import Address
 from restora.tasks.params import Params
-from restora.tasks.task import Task
 
 log = logging.getLogger(__name__)
-
-# A rerun must not overwrite the original's result unless asked to.
-NOT_INHERITED = ("output_url", "overwrite")
-
-# It takes the task, its fields and the format that a rerun inherits, and gives the value of the field `format`.
-ChooseFormat = Callable[[Task, Params, str | None], str | None]
 
 
 @dataclass
@@ -37,75 +30,36 @@ class Submission:
     backend: Backend
     decoding: DecodingTurns
     job_id: str
-    task: Task
+    request: JobRequest
     owner: str
     uploads: dict[str, list[Upload]]
     urls: Mapping[str, Sequence[str]]  # By file field.
-    original: JobRecord | None = None  # The job to run again. It fills in what the request leaves out.
     inputs: dict[str, list[str]] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     etags: dict[str, str] = field(default_factory=dict)
-    implied_fields: list[str] = field(default_factory=list)
 
-    def params(self, values: Mapping[str, str | bytes], choose_format: ChooseFormat) -> Params:
-        """Check the request's fields, and settle which variant of the task they are for."""
-        for name in self.uploads.keys() & self.urls.keys():
-            raise ConflictingFieldsError([name, f"{name}_url"])
-        self.task = self._variant([*self.uploads, *self.urls])
-        inherited: dict[str, Any] = {}
-        kept_files: dict[str, list[str]] = {}
-        if original := self.original:
-            sent = {*values, *self.uploads, *self.urls}
-            excluded = self.task.one_of if sent & set(self.task.one_of) else ()
-            replaced = sent.union(NOT_INHERITED, original.implied_fields, excluded)
-            kept_files = {name: keys for name, keys in original.inputs.items() if name not in replaced}
-            inherited = {name: value for name, value in original.params.items() if name not in replaced}
-            self.original = original.model_copy(update={"inputs": kept_files})
-        # An inherited format gives way to what this request asks for, in Accept or in output_url's extension.
-        inherited_format = inherited.pop("format", None)
-        params = self.task.parse({**inherited, **values}, [*self.uploads, *self.urls, *kept_files])
-        if "format" not in self.task.params.model_fields:
-            return params
-        format = choose_format(self.task, params, inherited_format)
-        if "format" not in values and format not in (None, inherited_format):
-            self.implied_fields.append("format")
-        return params.model_copy(update={"format": format})
-
-    def submit(self, params: Params, keyed: KeyedRequest | None) -> JobRecord:
+    def submit(self, keyed: KeyedRequest | None) -> JobRecord:
         """Check and queue the job. It is durable once this returns."""
         idempotency = keyed.digests() if keyed else None
-        job = self.backend.jobs.find_by_idempotency_key(self.owner, idempotency) or self._add(
-            params, idempotency
-        )
+        job = self.backend.jobs.find_by_idempotency_key(self.owner, idempotency) or self._add(idempotency)
         if keyed:
             # A rerun whose original is gone inherits from the job that it repeats, which hides omitted fields.
-            keyed.check_repeats(job, same_fields=bool(self.original and self.original.id == job.id))
+            original = self.request.original
+            keyed.check_repeats(job, same_fields=bool(original and original.id == job.id))
         if job.id == self.job_id:
             log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
             self.backend.announce_new(job)
         return job
 
-    def _variant(self, files: list[str]) -> Task:
-        if not self.original:
-            return self.task.for_files(files)
-        task = self.task.for_files(self.original.inputs)
-        for other in task.variants:
-            if other is not task and other.files[0].name in files:
-                raise InputError(
-                    other.files[0].name,
-                    f"the job's fields are those for a {task.input_noun}. Send a {other.input_noun} as a new job.",
-                )
-        return task
-
-    def _add(self, params: Params, idempotency: Idempotency | None) -> JobRecord:
-        backend, task = self.backend, self.task
+    def _add(self, idempotency: Idempotency | None) -> JobRecord:
+        backend, task, params = self.backend, self.request.task, self.request.params
         for name, uploads in self.uploads.items():
             for upload in uploads:
                 self._record_input(name, backend.key_of(upload), upload.name)
         for name, urls in self.urls.items():
             self.uploads[name] = [self._input_from_url(name, url) for url in urls]
-        if self.original:
-            self._inherit(self.original)
+        if self.request.original:
+            self._inherit(self.request.original)
         if params.output_url:
             output = self._output(params.output_url, params.overwrite)
             params = params.model_copy(update={"output_url": str(output)})
@@ -120,7 +74,7 @@ class Submission:
             task=task.name,
             owner=self.owner,
             params=params.model_dump(mode="json"),
-            implied_fields=self.implied_fields,
+            implied_fields=list(self.request.implied_fields),
             inputs=self.inputs,
             input_names=self.names,
             input_etags=self.etags,
@@ -135,7 +89,7 @@ class Submission:
 
     def _input_from_url(self, name: str, url: str, etag: str | None = None) -> Upload:
         """Resolve an input's URL. A video in a caller's bucket is read in place, and any other file is copied."""
-        is_video = self.task.file(name).kind == "video"
+        is_video = self.request.task.file(name).kind == "video"
         if held := find_held_input(self.backend, url, f"{name}_url", self.owner):
             self._record_input(name, key := self._next_key(name), held.name)
             return held.copy_to(self.backend, key, read_in_place=is_video)
@@ -163,7 +117,9 @@ class Submission:
                             "The job's files are no longer in the storage. Submit them again."
                         ) from error
                     self._record_input(name, new_key, original.input_names.get(key, ""))
-                    upload = self.backend.open_input(new_key, self.names[new_key], self.task.file(name))
+                    upload = self.backend.open_input(
+                        new_key, self.names[new_key], self.request.task.file(name)
+                    )
                 self.uploads.setdefault(name, []).append(upload)
 
     def _output(self, url: str, overwrite: bool) -> Address:
@@ -176,7 +132,7 @@ class Submission:
 
     def _check_model(self, params: Params) -> None:
         """Refuse a model that does not exist."""
-        task, model = self.task, self.task.model_name(params)
+        task, model = self.request.task, self.request.task.model_name(params)
         if task.model_field and model and model not in task.model_names:
             find_own_model(self.backend.storage, task.name, model, task.model_field, task.model_names)
 

@@ -16,7 +16,9 @@ VIDEO_EXTENSIONS = {".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi", ".mts", ".m
 TS_PACKET_BYTES = 188
 HEAD_BYTES = 1024
 # Photos that are in MP4's container: HEIC, AVIF and Canon's CR3.
-STILL_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1", b"avif", b"avis", b"crx "}
+STILL_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"mif1", b"avif", b"crx "}
+# Animated HEIC and AVIF count as photos, but a task for videos can read them too.
+SEQUENCE_BRANDS = {b"hevc", b"msf1", b"avis"}
 PHOTO_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8")
 QUICKTIME_BOXES = (b"moov", b"mdat", b"wide", b"free", b"skip")  # An old MOV starts with one of these.
 
@@ -48,7 +50,9 @@ def starts_like_video(head: bytes) -> bool:
     """Whether a file whose first `HEAD_BYTES` are these is an MP4, MOV, Matroska, AVI or transport stream."""
     if head[4:8] == b"ftyp":
         brands = head[8 : int.from_bytes(head[:4])]
-        return STILL_BRANDS.isdisjoint(brands[at : at + 4] for at in range(0, len(brands), 4))
+        return (STILL_BRANDS | SEQUENCE_BRANDS).isdisjoint(
+            brands[at : at + 4] for at in range(0, len(brands), 4)
+        )
     return (
         head[4:8] in QUICKTIME_BOXES
         or head.startswith(b"\x1a\x45\xdf\xa3")

@@ -13,7 +13,7 @@ import av
 
 from restora.heartbeat import heartbeat
 from restora.media.video.conversion import WorkingFormat
-from restora.media.video.decoding import timed_frames
+from restora.media.video.decoding import timed_frames, use_threads
 from restora.media.video.deinterlacing import deinterlaced
 from restora.media.video.encoding import DEFAULT_CRF, PACKET, Encoding, SegmentEncoder
 from restora.media.video.reading import picture_stream
@@ -39,7 +39,7 @@ def matching_crf(video: VideoFile, working: WorkingFormat, for_detail: bool = Fa
         # A run that cannot be found or read is left out. Damage has been reported by the analysis.
         with video.open() as container, suppress(av.FFmpegError):
             stream = picture_stream(container, video.field)
-            stream.thread_type = "AUTO"
+            use_threads(stream)
             if video.expected_frames > 2 * RUN_FRAMES or video.start_s:
                 container.seek(video.start_pts + round(offset_s / video.time_base), stream=stream)
             before, after = _sizes_of_run(container, stream, encoding)

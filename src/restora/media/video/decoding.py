@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 
+from restora.cores import cpu_quota
 from restora.errors import InputError
 from restora.limits import Limits
 from restora.media.video.demuxing import demux
@@ -19,6 +20,7 @@ MAX_REORDERING = 16  # H.264 and HEVC show a frame at most this many places from
 # Decoding starts at least this early, since the first frames after a keyframe lack neighbours.
 LEAD_IN_FRAMES = 4
 MAX_HELD_PACKETS = 1000  # While skipping, a longer run without a keyframe is decoded instead of held.
+MAX_CODEC_THREADS = 16  # FFmpeg's own limit when it chooses.
 
 
 class _BreaksOffError(Exception):
@@ -34,7 +36,7 @@ def decode(
 ) -> Generator[Any]:
     """Yield the frames from a keyframe before `start_pts`, or else all. `before` frames count as skipped."""
     stream = picture_stream(container, field)
-    stream.thread_type = "AUTO"
+    use_threads(stream)
     count, first, seconds = 0, stream.start_time or 0, 0.0
     try:
         packets = _picture_packets(container, stream, start_pts)
@@ -57,6 +59,16 @@ def decode(
             field,
             f"the video {cause} after {before + count:,} frames, at {seconds:.2f} s. Send the whole file again.",
         ) from error
+
+
+def use_threads(stream: Any) -> None:
+    stream.thread_type, stream.thread_count = "AUTO", codec_threads()
+
+
+def codec_threads() -> int:
+    """0 lets a codec choose. It would count the machine's cores, whatever the container's quota."""
+    quota = cpu_quota()
+    return min(quota + 1, MAX_CODEC_THREADS) if quota else 0
 
 
 def timed_frames(packets: Iterable[Any], stream: Any, skip_damage: bool) -> Iterator[Any]:

@@ -11,8 +11,10 @@ from typing import Any, BinaryIO, Self
 import av
 import numpy as np
 
+from restora.cores import cpu_quota
 from restora.media.upload import Readable
 from restora.media.video.conversion import WorkingFormat
+from restora.media.video.decoding import codec_threads
 from restora.media.video.hdr import hdr10_of, side_data_notes
 from restora.media.video.reading import picture_stream, planes_of
 from restora.media.video.seeking import VideoFile
@@ -71,6 +73,7 @@ class Encoding:
             "height": height,
             "time_base": video.time_base,
             "thread_type": "AUTO",
+            "thread_count": 0 if self.codec == "hevc" else codec_threads(),  # x265 is given a pool instead.
             "field_order": PROGRESSIVE,
         }
         if video.pixel_aspect:
@@ -153,6 +156,7 @@ class Encoding:
         if self.codec == "hevc":
             # With info=0, x265's header omits machine details, so segments from different workers can be joined.
             library, own = "x265", {"log-level": "none", "info": "0"} | hdr10
+            own |= {"pools": str(cpu_quota())} if cpu_quota() else {}
         else:
             names = {"master-display": "mastering-display", "max-cll": "cll"}
             library, own = "x264", {names[name]: value for name, value in hdr10.items()}

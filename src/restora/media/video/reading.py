@@ -14,6 +14,7 @@ import numpy as np
 from restora.errors import InputError
 from restora.limits import Limits
 from restora.media.upload import Readable
+from restora.tasks.extensions import STILL_BRANDS
 
 READABLE = "MP4, MOV or WebM"
 # These stop an upload from acting as a playlist, or making a demuxer open other files or URLs.
@@ -22,7 +23,6 @@ DEMUXER_RESTRICTIONS = {
     "protocol_whitelist": "none",
     "enable_drefs": "0",
 }
-STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # Photos in MP4's container, whose tiles look like streams.
 MIN_SIDE = 16
 # A file that states no length is measured on its first packets, up to this many or this many bytes.
 SAMPLE_PACKETS, SAMPLE_BYTES = 300, 16_000_000
@@ -101,7 +101,8 @@ def header_of(container: Any, field: str, limits: Limits) -> VideoHeader:
 
 def picture_stream(container: Any, field: str) -> Any:
     streams = [x for x in container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
-    if not streams or container.metadata.get("major_brand") in STILL_BRANDS:
+    # The tiles of a photo in MP4's container look like streams.
+    if not streams or container.metadata.get("major_brand", "").encode(errors="replace") in STILL_BRANDS:
         raise InputError(field, f"the file has no video stream. Send {READABLE} with a picture.")
     if streams[0].codec_context is None:
         raise InputError(field, "its video is in a codec that cannot be read. Send H.264, HEVC or VP9.")
