@@ -77,6 +77,19 @@ def small(folder: Path) -> Row:
     return Row(work, f"A plain loop in each of {WORKERS} processes", (ours, theirs))
 
 
+def cold(folder: Path) -> Row:
+    """Each run is a new process. Both sides find their files in the system's cache."""
+    photo = Path(__file__).parents[1] / "samples/hazy.jpg"
+    commands: list[list[str | Path]] = [
+        [sys.executable, "-m", "restora", "dehaze", photo, "-o", folder / "out.jpg", "--overwrite"],
+        [sys.executable, "-c", "import torch"],
+    ]
+    run = partial(subprocess.run, check=True, stdout=DEVNULL)
+    rounds = [[_timed(run, command) for command in commands] for _ in range(6)][1:]
+    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    return Row("`restora dehaze` on 0.2 MP, from a cold start", '`python -c "import torch"`', (ours, theirs))
+
+
 def start_up() -> float:
     started = time.perf_counter()
     with serving(long_workers=1) as service:

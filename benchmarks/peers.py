@@ -89,7 +89,7 @@ def enfuse(frames: list[Path], folder: Path) -> float:
 
 
 def vid_stab(video: Path, folder: Path) -> float:
-    """ffmpeg's two-pass vid.stab, with its default options and the encoder settings that we use."""
+    """ffmpeg's two-pass vid.stab, with its default options and x264's preset that we start from."""
     start: list[str | Path] = ["ffmpeg", "-nostdin", "-y", "-i", video.resolve(), "-vf"]
     peak = _run([*start, "vidstabdetect", "-f", "null", "-"], folder)
     encoder = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18"]

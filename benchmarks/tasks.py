@@ -1,6 +1,7 @@
 """Each task beside its peer."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from skimage import data
 from benchmarks import peers
 from benchmarks.comparison import Row, contest
 from benchmarks.gallery import SIDE, another_shot
-from benchmarks.harness import Measured, Service, central_kernel, decode, encode, mosaic, shaky_clip
+from benchmarks.harness import Measured, Service, central_kernel, decode, encode, mosaic
 from recipes.deblur.cases import blur_exactly, to_bytes
 from recipes.fuse.cases import moved, sweep, terraces
 from restora.compute.metrics import psnr
@@ -95,8 +96,13 @@ def fuse(folder: Path, stack: Path) -> Row:
     )
 
 
-def stabilize(folder: Path) -> Row:
-    video = shaky_clip(folder / "in.mp4", seconds=20)
+def stabilize(folder: Path, clip: Path) -> Row:
+    """The clip is scaled to 1080p first."""
+    video, encoder = folder / "in.mp4", ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18"]
+    scale = "scale=1920:1080:force_original_aspect_ratio=decrease:force_divisible_by=2"
+    subprocess.run(
+        ["ffmpeg", "-nostdin", "-v", "error", "-i", clip, "-vf", scale, *encoder, video], check=True
+    )
     done = contest(1, lambda x: x.run("stabilize", video.read_bytes()), peers.vid_stab, video, folder)
     (folder / "ours.mp4").write_bytes(done.ours.content)
     ours, theirs = (_jitter(folder / name) for name in ("ours.mp4", "steadied.mp4"))

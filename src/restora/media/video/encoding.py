@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -38,6 +39,9 @@ DEFAULT_CRF = 18
 # A B-frame midway between its references is their mean, rounded up, and so is brighter than both. At a third of
 # the way, the rounding has no bias. On five real clips, this took from 3 % fewer to 5 % more bytes at equal PSNR.
 STEADY_LEVEL = {"bframes": "2", "b-pyramid": "none"}
+# In large frames, a wider search and smaller motion blocks find little. On two real HD clips, this saved over a
+# quarter of x264's time, at equal size and PSNR. On three clips of 360p, it took about 5 % more bytes.
+HD_PIXELS, HD_SEARCH = 1280 * 720, {"me": "dia", "partitions": "i8x8,i4x4"}
 PROGRESSIVE = 1  # FFmpeg's field order.
 # A segment is a series of packets. Each follows a header of its pts, dts, duration, size and keyframe flag.
 PACKET = struct.Struct("<qqqI?")
@@ -161,6 +165,7 @@ class Encoding:
             names = {"master-display": "mastering-display", "max-cll": "cll"}
             library, own = "x264", {names[name]: value for name, value in hdr10.items()}
             own |= STEADY_LEVEL if steady_level else {}
+            own |= HD_SEARCH if math.prod(self.working.size) >= HD_PIXELS else {}
         if own:
             settings[f"{library}-params"] = ":".join(f"{name}={value}" for name, value in own.items())
         self._choose(f"lib{library}", self.working.name, settings | {"crf": crf, "preset": "veryfast"})
