@@ -9,6 +9,7 @@ from tests.page.user import User
 from tests.running import Service, program, redis_running
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+IDLE = {"api_keys": "ann,bob,cy,dee,eve", "max_kept_uploads": 16}
 
 expect.set_options(timeout=60_000)
 
@@ -27,7 +28,7 @@ def browser():
 def idle(tmp_path_factory):
     """An API with keys and no worker, so that its jobs stay queued for as long as a test needs."""
     folder = tmp_path_factory.mktemp("idle")
-    with redis_running(folder) as url, Service(folder, redis_url=url, api_keys="ann,bob,cy,dee") as api:
+    with redis_running(folder) as url, Service(folder, redis_url=url, **IDLE) as api:
         api.start("api")
         api.await_ready("/healthz")
         yield api

@@ -41,11 +41,20 @@ def test_ten_photos_become_ten_jobs_of_the_chosen_task_with_one_download(visit, 
     expect(user["#run"]).to_be_disabled()
 
 
+def test_a_batch_may_have_more_files_than_the_service_keeps_uploads(visit, idle):
+    user, count = visit(idle, "eve"), idle.settings["max_kept_uploads"] + 2
+    user.drop({f"{number}.png": encode(SHARP[:32, :32]) for number in range(count)})
+    user.start()
+    expect(user["#batch li"]).to_have_count(count)
+    user.button("Cancel the rest").click()
+    user.sees("#details", f"0 of {count} done, {count} cancelled")
+
+
 def test_a_stacks_frames_are_seen_added_and_removed_and_its_errors_name_them(visit, service, tmp_path):
     user, frames = visit(service), {"near.png": encode(SHARP), "far.png": encode(cv2.blur(SHARP, (3, 3)))}
     user.pick("Fuse")
     user.drop({"clip.mp4": write_video(tmp_path / "a.mp4", [SHARP] * 3).read_bytes()})
-    user.sees("#stage", "Fuse takes only photos, and this is a video.")
+    user.sees("#stage", "Fuse takes only photos, and this is a video.Switch to EnhanceSwitch to Stabilize")
     user.is_on("Fuse")
     user.drop({"near.png": frames["near.png"]})
     user.sees("#run-hint", "Add at least one more frame.")
@@ -83,6 +92,25 @@ def test_a_video_dropped_with_its_gyro_log_is_one_job_that_says_it_used_the_log(
     assert service.job(user.job_id)["output"]["gyro"]["used"]
 
 
+def test_among_several_photos_each_log_and_camera_goes_with_its_own(visit, idle):
+    user, log = visit(idle, "ann"), gyro_csv(tremor(3, 2, 200), 0, np.eye(3))
+    files = {
+        "a.png": HAZY,
+        "a_2.png": HAZY,
+        "a_2.gyro.csv": log,
+        "b.csv": log,
+        "a_2.camera.json": b'{"fx": 300}',
+    }
+    user.drop(files)
+    user.sees("#stage", "Not used: b.csv.")
+    user.start()
+    user["#batch a"].first.click()
+    user.sees("#made-with", "The defaults")
+    user.button("Next job").click()
+    user.sees("#made-with", "Gyro loga_2.gyro.csvCamerafocal length x 300 px")
+    expect(user["#changed"]).to_have_count(0)
+
+
 def test_a_live_photo_is_one_photo(visit, idle, tmp_path):
     user = visit(idle, "ann")
     user.drop({"IMG_1.JPG": HAZY, "IMG_1.MOV": write_video(tmp_path / "a.mov", [SHARP] * 3).read_bytes()})
@@ -112,7 +140,6 @@ def test_a_gallery_is_made_seen_used_changed_and_deleted(visit, service):
     )
     expect(user["#galleries img"]).to_have_count(2)
     user.page.keyboard.press("Escape")
-    user["#field-gallery"].select_option("page-parts")
     user.drop({"frame.png": encode(spun(things[0], 0.3))})
     expect(user["#field-model"]).to_have_value("")
     user.run()

@@ -88,7 +88,11 @@ def test_options_stay_and_a_result_tells_its_own_and_can_be_compared(visit, serv
 
     user.page.get_by_role("slider", name="Strength").fill("0.9")
     user.sees("#changed", "Changed since this was made: Strength.")
+    expect(user[".divider"]).to_be_visible()
+    user.button("Zoom in").click()
+    zoom = user["#zoom"].inner_text()
     user.run()
+    expect(user["#zoom"]).to_have_text(zoom)
     with user.page.expect_request(f"**/picture?file=%2Fv1%2Fjobs%2F{gentle}%2Fresult*"):
         user["#compare"].select_option(gentle)
     user.page.reload()

@@ -92,10 +92,10 @@ def test_errors_name_the_pages_own_controls(visit, idle):
     for task, message, expected in (
         ("fuse", "images: a stack needs 2 or more frames. Repeat the field for each, or send a multi-page TIFF.",
          "A stack needs 2 or more frames. Add more frames, or choose a multi-page TIFF."),
-        ("fuse", 'images[1] "max_side.jpg": it does not show the same scene as images[0]. Send frames of one view.',
-         "max_side.jpg: it does not show the same scene as a.jpg. Use frames of one view."),
+        ("fuse", 'images[1] "send end_s.jpg": it does not show the same scene as images[0]. Send frames of one view.',
+         "send end_s.jpg: it does not show the same scene as a.jpg. Use frames of one view."),
         ("deblur", "gyro: the log does not give its unit. Send gyro_units=rad/s or gyro_units=deg/s.",
-         "Gyro log: the log does not give its unit. Use rad/s under “Gyro units” or deg/s under “Gyro units”."),
+         "Gyro log: the log does not give its unit. Set rad/s under “Gyro units” or deg/s under “Gyro units”."),
         ("stabilize", "end_s: this must be later than start_s.", "End: this must be later than “Start”."),
     ):  # fmt: skip
         variant = next(iter(tasks[task]["variants"].values()))

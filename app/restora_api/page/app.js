@@ -48,21 +48,27 @@ function listen() {
   });
   addEventListener("keydown", (event) => {
     if (state.dialog || state.question) return;
-    if (event.key === "Escape" && (state.view.drawing || state.view.enlarged)) updateView({ drawing: false, enlarged: false });
-    if (event.key === "z" && (event.ctrlKey || event.metaKey) && state.view.drawing && !event.target.matches("input")) undoStroke();
+    if (event.key === "Escape" && (state.view.drawing || state.view.enlarged))
+      updateView({ drawing: false, enlarged: false });
+    if (event.key === "z" && (event.ctrlKey || event.metaKey) && state.view.drawing && !event.target.matches("input"))
+      undoStroke();
   });
 }
 
 async function start() {
   const setup = await fetchJson("/v1/page/setup");
   restoreAndKeep(setup.owner);
-  storedFiles().filter((file) => isPaused(file) && file.url).forEach((file) => upload(file, null)); // All of it may have arrived.
+  storedFiles()
+    .filter((file) => isPaused(file) && file.url)
+    .forEach((file) => upload(file, null)); // All of it may have arrived.
   readPlace();
   update({ setup });
   listen();
   followJobs();
   cancel(state.cancelling);
-  Object.values(state.subjects).filter(({ outbox }) => outbox).forEach(drain);
+  Object.values(state.subjects)
+    .filter(({ outbox }) => outbox)
+    .forEach(drain);
   const [olderJobs] = await Promise.all([loadRecent(), loadPlace(), loadModelsAndGalleries()]);
   update({ olderJobs });
 }

@@ -60,7 +60,8 @@ def download_name(job: JobRecord, file: StoredFile, artifact: str | None = None)
     stem = UNSAFE_IN_NAMES.sub("_", PureWindowsPath(given).stem).lstrip(".")
     stem = stem.encode()[:MAX_STEM_BYTES].decode(errors="ignore") or "result"
     role = artifact or ("preview" if PREVIEW in job.labels else task.participle or task.name)
-    return f"{stem}.{role}{UNSAFE_IN_NAMES.sub('_', PurePosixPath(file.key).suffix)}"
+    extension = UNSAFE_IN_NAMES.sub("_", PurePosixPath(file.key).suffix)
+    return f"{stem}.{role}{'.jpg' if extension == '.jpeg' else extension}"
 
 
 def _name_of(job: JobRecord, field: str, index: int) -> str:
@@ -70,10 +71,9 @@ def _name_of(job: JobRecord, field: str, index: int) -> str:
 
 def _describe(job: JobRecord, position: int | None) -> dict[str, Any]:
     task, ending = TASKS[job.task].for_files(job.inputs), job.ending
-    left_out = SERVICE_FIELDS.union(job.implied_fields)
     return job_view(job, position).model_dump(mode="json") | {
         "kind": task.input_noun,
-        "fields": {x: value for x, value in job.params.items() if x not in left_out},
+        "fields": {x: value for x, value in job.params.items() if x not in SERVICE_FIELDS},
         "files": {
             field: [
                 {"name": _name_of(job, field, index), "url": f"{job_url(job)}/inputs/{field}/{index}"}

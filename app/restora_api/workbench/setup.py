@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from restora.service.backend import Backend
-from restora.tasks.extensions import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
+from restora.tasks.extensions import VIDEO_EXTENSIONS
 from restora.tasks.registry import TASKS
 from restora_api.workbench.forms import describe_task
 
@@ -21,7 +21,7 @@ def setup_routes(backend: Backend) -> APIRouter:
             "owner": hashlib.sha256(request.state.owner.encode()).hexdigest()[:12],
             "needs_key": bool(backend.settings.api_keys),
             "tasks": {name: describe_task(task) for name, task in TASKS.items()},
-            "extensions": {"photo": sorted(IMAGE_EXTENSIONS), "video": sorted({*VIDEO_EXTENSIONS, ".ts"})},
+            "video_extensions": sorted({*VIDEO_EXTENSIONS, ".ts"}),
         }
 
     return router

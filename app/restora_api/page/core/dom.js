@@ -42,7 +42,9 @@ function* keyed(children, path) {
 
 function create({ tag, properties }) {
   if (!tag) return document.createTextNode("");
-  const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   if (properties.mounted) queueMicrotask(() => properties.mounted(node));
   return node;
 }
@@ -68,6 +70,7 @@ function setProperty(node, name, value) {
   // The Content-Security-Policy forbids the style attribute, but not the style object.
   if (name === "style") Object.entries(value ?? {}).forEach((pair) => node.style.setProperty(...pair));
   else if (name === "props" || name.startsWith("on")) node[name] = value ?? null;
-  else if (value === undefined || value === null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
+  else if (value === undefined || value === null || (value === false && !name.startsWith("aria-")))
+    node.removeAttribute(name);
   else node.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
 }

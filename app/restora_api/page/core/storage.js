@@ -1,5 +1,5 @@
 // Keeps the chosen task, its options and the files that are not yet jobs in the browser, for each owner apart.
-import { state, watch } from "./state.js";
+import { state, update, watch } from "./state.js";
 
 const SETTINGS = ["task", "options", "cancelling"];
 const SUBJECT = "subject.";
@@ -22,6 +22,10 @@ export function restoreAndKeep(owner) {
   watch(() => {
     const [before, now] = [written, (written = items())];
     for (const name of before.keys()) if (!now.has(name)) localStorage.removeItem(prefix + name);
-    for (const [name, text] of now) if (text !== before.get(name)) localStorage.setItem(prefix + name, text);
+    try {
+      for (const [name, text] of now) if (text !== before.get(name)) localStorage.setItem(prefix + name, text);
+    } catch {
+      update({ failure: "The browser has no room to remember these files. Run them before you reload or leave." });
+    }
   });
 }

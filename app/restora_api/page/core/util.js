@@ -13,6 +13,8 @@ export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s
 
 export const listed = (words) => new Intl.ListFormat("en-GB").format(words);
 
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 export const rounded = (value, decimals) => Number(value.toFixed(decimals));
 
 /** A function that runs actions, at most `limit` of them at a time. */

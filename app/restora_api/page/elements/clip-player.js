@@ -20,7 +20,9 @@ class ClipPlayer extends HTMLElement {
   set props(props) {
     const before = this.#tracks;
     this.#props = props;
-    this.#tracks = props.sides.map((side) => before.find(({ url }) => url === side.url) ?? new Track(side, () => this.#goTo(this.#time)));
+    this.#tracks = props.sides.map(
+      (side) => before.find(({ url }) => url === side.url) ?? new Track(side, () => this.#goTo(this.#time)),
+    );
     before.filter((track) => !this.#tracks.includes(track)).forEach((track) => track.close());
     if (this.#tracks.some((track) => !before.includes(track))) this.#goTo(props.sides.at(-1).offset);
     this.#render();
@@ -37,7 +39,9 @@ class ClipPlayer extends HTMLElement {
   /** The times between which playback loops: those of the result, or else of the chosen part. */
   get #loop() {
     const [{ trim, seconds }, result] = [this.#props, this.#tracks[1]];
-    return result && !result.problem ? [result.offset, result.end] : [trim?.start ?? 0, Math.min(trim?.end ?? seconds, seconds)];
+    return result && !result.problem
+      ? [result.offset, result.end]
+      : [trim?.start ?? 0, Math.min(trim?.end ?? seconds, seconds)];
   }
 
   async #goTo(time) {
@@ -94,29 +98,65 @@ class ClipPlayer extends HTMLElement {
         trim.set(name, Math.abs(time - whole) < 0.02 ? undefined : rounded(time, 2));
         this.#goTo(time);
       };
-      return h("input", { type: "range", min: 0, max: seconds, step: "any", value, "aria-label": `${name === "end" ? "End" : "Start"} of the part`, "aria-valuetext": formatClock(value), oninput });
+      return h("input", {
+        type: "range",
+        min: 0,
+        max: seconds,
+        step: "any",
+        value,
+        "aria-label": `${name === "end" ? "End" : "Start"} of the part`,
+        "aria-valuetext": formatClock(value),
+        oninput,
+      });
     };
     const style = { "--from": start / seconds, "--to": end / seconds };
-    const handles = [handle("start", start, 0, Math.max(end - SHORTEST_PART_S, 0), 0), handle("end", end, start + SHORTEST_PART_S, seconds, seconds)];
-    return [h("span.hint", null, "Trim"), h(".trim", { style }, handles), h("span.hint.clock", { id: "trim" }, start > 0 || end < seconds ? `${formatClock(start)} – ${formatClock(end)}` : "Whole clip")];
+    const handles = [
+      handle("start", start, 0, Math.max(end - SHORTEST_PART_S, 0), 0),
+      handle("end", end, start + SHORTEST_PART_S, seconds, seconds),
+    ];
+    return [
+      h("span.hint", null, "Trim"),
+      h(".trim", { style }, handles),
+      h(
+        "span.hint.clock",
+        { id: "trim" },
+        start > 0 || end < seconds ? `${formatClock(start)} – ${formatClock(end)}` : "Whole clip",
+      ),
+    ];
   }
 
   #render() {
     const { sides, seconds, aspect, trim, tools, enlarge } = this.#props;
     const isPair = sides.length > 1;
     const screen = (track, index) => {
-      const isOutside = track.facts && !track.problem && (this.#time < track.offset - MARGIN_S || this.#time > track.end + SHORTEST_PART_S);
+      const isOutside =
+        track.facts &&
+        !track.problem &&
+        (this.#time < track.offset - MARGIN_S || this.#time > track.end + SHORTEST_PART_S);
       return h(
         "figure",
-        { key: track.url, hidden: isPair && this.#only !== null && this.#only !== index, class: isOutside && "outside" },
+        {
+          key: track.url,
+          hidden: isPair && this.#only !== null && this.#only !== index,
+          class: isOutside && "outside",
+        },
         h("video-slot", { mounted: (slot) => slot.append(track.video), onclick: this.#toggle }),
         isPair && h("figcaption.tag.name", null, sides[index].label, isOutside && ": outside its part"),
         track.problem && h("p.bad", { role: "alert" }, track.problem),
       );
     };
-    const view = (only, text) => button("", { "aria-pressed": this.#only === only, onclick: () => ((this.#only = only), this.#render()) }, text);
+    const view = (only, text) =>
+      button("", { "aria-pressed": this.#only === only, onclick: () => ((this.#only = only), this.#render()) }, text);
     const isPlain = sides[0].label === "Before";
-    const position = { type: "range", min: 0, max: seconds, step: "any", value: Math.min(this.#time, seconds), "aria-label": "Position", "aria-valuetext": formatClock(this.#time) };
+    const position = {
+      type: "range",
+      min: 0,
+      max: seconds,
+      step: "any",
+      value: Math.min(this.#time, seconds),
+      "aria-label": "Position",
+      "aria-valuetext": formatClock(this.#time),
+    };
     this.style.setProperty("--aspect", aspect);
     render(
       this,
@@ -127,15 +167,23 @@ class ClipPlayer extends HTMLElement {
         iconButton(this.#isPlaying ? "pause" : "play", this.#isPlaying ? "Pause" : "Play", { onclick: this.#toggle }),
         h("input", { ...position, oninput: ({ target }) => (this.#goTo(Number(target.value)), this.#render()) }),
         h("span.hint.clock", null, `${formatClock(this.#time)} / ${formatClock(seconds)}`),
+        enlarge,
         trim && seconds > SHORTEST_PART_S && this.#trimmer(),
       ),
       h(
         ".tools",
         null,
-        isPair && h(".segments", null, view(null, "Both"), view(0, isPlain ? "Before" : "Other"), view(1, isPlain ? "After" : "This")),
+        isPair &&
+          h(
+            ".segments",
+            null,
+            view(null, "Both"),
+            view(0, isPlain ? "Before" : "Other"),
+            view(1, isPlain ? "After" : "This"),
+          ),
         tools,
-        this.#tracks.some(({ isCopy }) => isCopy) && h("span.hint", { id: "copy-note" }, "Playing a small, silent copy. The file itself is not affected."),
-        h(".zoom", null, enlarge),
+        this.#tracks.some(({ isCopy }) => isCopy) &&
+          h("span.hint", { id: "copy-note" }, "Playing a small, silent copy. The file itself is not affected."),
       ),
     );
   }

@@ -8,10 +8,13 @@ import { icon } from "../views/parts.js";
 
 const inTurn = limiter(2); // Thumbnails must not take all the connections.
 
-const visibility = new IntersectionObserver((changes) => changes.forEach(({ target, isIntersecting }) => isIntersecting && target.reveal()), { rootMargin: "200px" });
+const visibility = new IntersectionObserver(
+  (changes) => changes.forEach(({ target, isIntersecting }) => isIntersecting && target.reveal()),
+  { rootMargin: "200px" },
+);
 
 class StoredPicture extends HTMLElement {
-  #wanted = {};
+  #wanted = { url: null };
   #isRevealed = false;
   #loading = new AbortController();
   #objectUrl = null;
@@ -57,7 +60,10 @@ class StoredPicture extends HTMLElement {
   #show(blob) {
     URL.revokeObjectURL(this.#objectUrl);
     this.#objectUrl = blob && URL.createObjectURL(blob);
-    render(this, blob ? h("img", { src: this.#objectUrl, alt: this.#wanted.alt ?? "", draggable: "false" }) : icon("picture"));
+    render(
+      this,
+      blob ? h("img", { src: this.#objectUrl, alt: this.#wanted.alt ?? "", draggable: "false" }) : icon("picture"),
+    );
   }
 }
 

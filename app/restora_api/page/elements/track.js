@@ -85,7 +85,8 @@ export class Track {
   #next(event) {
     return new Promise((resolve) => {
       const waiting = new AbortController();
-      for (const name of [event, "error"]) this.video.addEventListener(name, () => (waiting.abort(), resolve()), { signal: waiting.signal });
+      for (const name of [event, "error"])
+        this.video.addEventListener(name, () => (waiting.abort(), resolve()), { signal: waiting.signal });
       this.#closing.signal.addEventListener("abort", resolve, { signal: waiting.signal });
       if (this.#closing.signal.aborted || this.video.error) resolve();
     });
@@ -104,7 +105,10 @@ export class Track {
     const { signal } = this.#closing;
     this.facts = await loadFacts(this.url);
     if (this.facts.problem) throw this.facts.problem;
-    fetchPicture(this.url, 1280, signal).then((poster) => (this.video.poster = URL.createObjectURL(poster)), () => {});
+    fetchPicture(this.url, 1280, signal).then(
+      (poster) => (this.video.poster = URL.createObjectURL(poster)),
+      () => {},
+    );
     const { codec, bytes } = this.facts;
     const isAtHand = blob || (this.url.startsWith("/v1/jobs/") && (!key() || bytes <= MAX_FETCHED_BYTES));
     const mayPlay = isAtHand && codec in TYPES && this.video.canPlayType(`video/mp4; codecs="${TYPES[codec]}"`);
@@ -114,12 +118,14 @@ export class Track {
   }
 
   async #loadWindow(window) {
-    const fetch = (index) => fetchBlob(withQuery("/v1/page/clip", { file: this.url, window: index }), { signal: this.#closing.signal });
+    const fetch = (index) =>
+      fetchBlob(withQuery("/v1/page/clip", { file: this.url, window: index }), { signal: this.#closing.signal });
     const blob = await (this.#prefetched[window] ?? fetch(window));
     this.#isEmpty = !blob.size;
     if (blob.size && !(await this.#load(blob))) throw new Error("This browser cannot play video in H.264.");
     this.#window = window;
-    this.#prefetched = (window + 1) * this.facts.window_s < this.facts.seconds ? { [window + 1]: fetch(window + 1) } : {};
+    this.#prefetched =
+      (window + 1) * this.facts.window_s < this.facts.seconds ? { [window + 1]: fetch(window + 1) } : {};
     this.#prefetched[window + 1]?.catch(() => {}); // It is reported if that window is reached.
   }
 }

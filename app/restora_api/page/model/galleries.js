@@ -20,21 +20,23 @@ export function galleryNamed(name) {
 }
 
 export async function loadModelsAndGalleries() {
-  const loading = [fetchJson("/v1/models"), fetchJson("/v1/galleries"), ...[...state.galleries.keys()].map(loadGallery)];
+  const loading = [
+    fetchJson("/v1/models"),
+    fetchJson("/v1/galleries"),
+    ...[...state.galleries.keys()].map(loadGallery),
+  ];
   const [{ models }, { galleries }] = await Promise.all(loading);
   update({ models, galleryNames: galleries });
 }
 
 export const referenceUrl = (gallery, index) => `/v1/galleries/${gallery.name}/${gallery.version}/${index}`;
 
-/** Add pictures to a gallery, which is made if there is none. One that exists is never replaced. */
+/** Add pictures to a gallery, which is made if there is none. */
 export async function addReferences(name, blobs, onUpload) {
   const body = new FormData();
   for (const blob of blobs) body.append("images", blob);
-  await fetchJson(`${pathOf(name)}/images`, { method: "POST", body, onUpload }).catch((error) => {
-    if (error.status !== 404) throw error;
-    return fetchJson(pathOf(name), { method: "PUT", body, onUpload });
-  });
+  const [path, method] = state.galleryNames.includes(name) ? [`${pathOf(name)}/images`, "POST"] : [pathOf(name), "PUT"];
+  await fetchJson(path, { method, body, onUpload });
   await loadModelsAndGalleries();
 }
 

@@ -18,9 +18,12 @@ export const isFinished = (job) => Boolean(job.finished_at);
 
 export const isGone = (id) => deleted.has(id);
 
-export const newestFirst = () => [...state.jobs.values()].sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));
+export const newestFirst = () => [...state.jobs.values()].sort((a, b) => b.created - a.created);
 
-export const jobsOfBatch = (id) => newestFirst().filter((job) => batchOf(job) === id).reverse();
+export const jobsOfBatch = (id) =>
+  newestFirst()
+    .filter((job) => batchOf(job) === id)
+    .reverse();
 
 export const runsBeside = (job) => newestFirst().filter((other) => other !== job && sourceOf(other) === sourceOf(job));
 
@@ -28,7 +31,7 @@ function remember(jobs) {
   for (const job of jobs) {
     // Answers can overtake each other, and an old one must not revive a job.
     if (deleted.has(job.id) || (state.jobs.get(job.id)?.finished_at && !isFinished(job))) continue;
-    state.jobs.set(job.id, job);
+    state.jobs.set(job.id, { ...job, created: Date.parse(job.created_at) });
     if (batchOf(job) && !loadedBatches.has(batchOf(job))) loadBatch(batchOf(job));
   }
   update();
@@ -42,7 +45,7 @@ function forget(id) {
 }
 
 async function loadAll(filter) {
-  for (let cursor = ""; cursor !== null; ) {
+  for (let cursor = ""; cursor !== null;) {
     const page = await fetchJson(withQuery("/v1/page/jobs", { ...filter, cursor }));
     remember(page.jobs);
     cursor = page.next;
@@ -66,14 +69,23 @@ export async function loadRecent(cursor = "") {
 }
 
 export async function refresh(ids) {
-  const { jobs } = await fetchJson(withQuery("/v1/page/jobs/named", ids.map((id) => ["id", id])));
+  const { jobs } = await fetchJson(
+    withQuery(
+      "/v1/page/jobs/named",
+      ids.map((id) => ["id", id]),
+    ),
+  );
   remember(jobs);
   ids.filter((id) => !jobs.some((job) => job.id === id)).forEach(forget);
 }
 
 /** Poll the job that is shown, and the oldest of the others, which are the next to change. */
 export async function followJobs() {
-  const unfinished = () => newestFirst().filter((job) => !isFinished(job)).map((job) => job.id).reverse();
+  const unfinished = () =>
+    newestFirst()
+      .filter((job) => !isFinished(job))
+      .map((job) => job.id)
+      .reverse();
   for (;;) {
     await until(() => unfinished().length);
     await sleep(POLL_MS);
@@ -87,7 +99,9 @@ export async function cancel(ids) {
   update({ cancelling: [...new Set([...state.cancelling, ...ids])] });
   for (const id of [...ids].reverse()) {
     try {
-      await fetchJson(`/v1/jobs/${id}/cancel`, { method: "POST" }).catch((error) => error.status === 404 || Promise.reject(error));
+      await fetchJson(`/v1/jobs/${id}/cancel`, { method: "POST" }).catch(
+        (error) => error.status === 404 || Promise.reject(error),
+      );
       await refresh([id]);
     } finally {
       update({ cancelling: state.cancelling.filter((other) => other !== id) });
@@ -104,9 +118,13 @@ export async function deleteJobs(ids) {
 
 export function statusOf(job) {
   if (!isFinished(job) && state.cancelling.includes(job.id)) return "Cancelling…";
-  if (job.status === "queued") return job.queue_position ? `Queued behind ${job.queue_position}` : "Waiting for a worker";
+  if (job.status === "queued")
+    return job.queue_position ? `Queued behind ${job.queue_position}` : "Waiting for a worker";
   if (job.status === "running") return job.progress ? `Working, ${Math.floor(100 * job.progress)} %` : "Working";
-  return { failed: "Failed", cancelled: "Cancelled" }[job.status] ?? (hasNewPicture(job) || !isMedia(job) ? "Done" : "Unchanged");
+  return (
+    { failed: "Failed", cancelled: "Cancelled" }[job.status] ??
+    (hasNewPicture(job) || !isMedia(job) ? "Done" : "Unchanged")
+  );
 }
 
 export const isMedia = (job) => /^(image|video)\//.test(job.result_type);

@@ -23,7 +23,8 @@ export function factsOf(url) {
   return known.get(url);
 }
 
-export const fetchPicture = (url, side, signal) => fetchBlob(withQuery("/v1/page/picture", { file: url, side }), { signal });
+export const fetchPicture = (url, side, signal) =>
+  fetchBlob(withQuery("/v1/page/picture", { file: url, side }), { signal });
 
 /** Save a file. A link cannot carry a key, so with one the file passes through the page. */
 export async function download(path, name) {

@@ -5,7 +5,10 @@ const PLACE = String.raw`[a-z_][\w.]*(?:\[\d+\])?(?: ".*?")?`;
 const PLACES = new RegExp(`^(${PLACE}(?:, ${PLACE})*): (.*)$`, "s");
 const FRAME = /(?<![\w.])\w+\[(\d+)\](?: "(.*?)"(?=[\s:,.;]|$))?/;
 // In the order of trying: a frame, quoted text, an option with a value, and a word that may be an option's name.
-const MENTIONS = new RegExp(`${FRAME.source}|".*?"|\\b([a-z_]+)=([\\w/]+)|(?<![\\w.-])[a-z]+(?:_[a-z]+)*\\b(?![.-]\\w)`, "g");
+const MENTIONS = new RegExp(
+  `${FRAME.source}|".*?"|\\b([a-z_]+)=([\\w/]+)|(?<![\\w.-])[a-z]+(?:_[a-z]+)*\\b(?![.-]\\w)`,
+  "g",
+);
 const GONE = "The service no longer has this file. Choose it again.";
 const PHRASES = [
   [/Repeat the field for each, or send/, "Add more frames, or choose"],
@@ -16,6 +19,9 @@ const PHRASES = [
   [/ \((set by )?RESTORA_\w+\)/, " (set by the service's operator)"],
   [/^input should be/, "this must be"],
   [/\bAsk for\b/g, "Choose"],
+  [/\bSend (?=[a-z]+_[a-z]|f[xy]\b)/g, "Set "],
+  [/\bsend (?=[a-z]+_[a-z])/g, "set "],
+  [/\b(Send|Submit) (the whole file|it|them) again/, "Choose $2 again"],
   [/\bSend\b/g, "Use"],
   [/\bsend\b/g, "use"],
 ];
@@ -33,9 +39,13 @@ function* walk(fields, prefix = "") {
 export function reword(text, variant = { fields: [] }, names = []) {
   const fields = [...walk(variant.fields)].map(([, field]) => field);
   const labelOf = (name) => fields.find((field) => field.name === name)?.label;
-  const phrased = PHRASES.reduce((result, [pattern, words]) => result.replace(pattern, words), text);
+  const rephrase = (part) => PHRASES.reduce((result, [pattern, words]) => result.replace(pattern, words), part);
+  const phrased = text.replace(/"[^"]*"|[^"]+/g, (part) => (part.startsWith('"') ? part : rephrase(part)));
   return phrased.replace(MENTIONS, (found, index, name, option, value, offset) => {
-    if (index) return name ?? (names.length === 1 ? `page ${Number(index) + 1}` : (names[index] ?? `frame ${Number(index) + 1}`));
+    if (index)
+      return (
+        name ?? (names.length === 1 ? `page ${Number(index) + 1}` : (names[index] ?? `frame ${Number(index) + 1}`))
+      );
     if (option && labelOf(option)) return `${value} under “${labelOf(option)}”`;
     // A plain word is taken for a field's name only as the subject of a warning, as in "gyro was not used".
     const isSubject = !offset && /^\w+ (was|is|has|holds) /.test(phrased);

@@ -41,8 +41,10 @@ export function previewChanges({ variant, values, entries: [{ file }] }) {
   const facts = file.complete && factsOf(file.url);
   if (!facts?.kind || !fieldNamed(variant, "max_side")) return null;
   const [changes, side, start] = [{}, PREVIEW_SIDE[file.kind], values.start_s ?? 0];
-  if (Math.min(Math.max(facts.width, facts.height), values.max_side ?? Infinity) > WORTH_A_PREVIEW * side) changes.max_side = side;
-  if ((values.end_s ?? facts.seconds) - start > WORTH_A_PREVIEW * PREVIEW_S) changes.end_s = rounded(start + PREVIEW_S, 3);
+  if (Math.min(Math.max(facts.width, facts.height), values.max_side ?? Infinity) > WORTH_A_PREVIEW * side)
+    changes.max_side = side;
+  if ((values.end_s ?? facts.seconds) - start > WORTH_A_PREVIEW * PREVIEW_S)
+    changes.end_s = rounded(start + PREVIEW_S, 3);
   return Object.keys(changes).length ? changes : null;
 }
 
@@ -51,8 +53,12 @@ export function changesSince(job, run) {
   if (run?.task !== job.task) return ["Task"];
   const before = valuesOfJob(job, true);
   const identity = (value) => (value?.isFile ? value.name + (isPreview(job) ? "" : value.url) : value);
-  const changed = variantOfJob(job).fields.filter(({ name }) => !same(identity(before[name]), identity(run.values[name])));
-  const files = [mainFilesOf(job), run.entries.map(({ file }) => file)].map((list) => list.map((file) => identity({ ...file, isFile: true })));
+  const changed = variantOfJob(job).fields.filter(
+    ({ name }) => !same(identity(before[name]), identity(run.values[name])),
+  );
+  const files = [mainFilesOf(job), run.entries.map(({ file }) => file)].map((list) =>
+    list.map((file) => identity({ ...file, isFile: true })),
+  );
   return [...(same(...files) ? [] : ["Frames"]), ...changed.map(({ label }) => label)];
 }
 

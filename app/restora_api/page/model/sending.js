@@ -18,7 +18,8 @@ export const asText = (value) => (typeof value === "string" ? value : JSON.strin
 export function send(subject, runs, previewChanges) {
   if (subject.outbox) return;
   const batch = runs.length > 1 ? newId() : undefined;
-  const chosen = (values) => JSON.stringify(Object.fromEntries(Object.keys(previewChanges).map((name) => [name, values[name] ?? null])));
+  const chosen = (values) =>
+    JSON.stringify(Object.fromEntries(Object.keys(previewChanges).map((name) => [name, values[name] ?? null])));
   const requests = runs.map(({ task, variant, entries, source, values }) => ({
     key: newId(),
     task,
@@ -29,7 +30,11 @@ export function send(subject, runs, previewChanges) {
       "page.source": source,
       "page.subject": subject.id,
       "page.preview": previewChanges && chosen(values),
-      "page.attached": variant.fields.filter((field) => !field.per_file && isAttached(field, entries[0])).map(({ name }) => name).join() || undefined,
+      "page.attached":
+        variant.fields
+          .filter((field) => !field.per_file && isAttached(field, entries[0]))
+          .map(({ name }) => name)
+          .join() || undefined,
       "page.name": entries[0].isResult ? entries[0].file.name : undefined,
     },
   }));
@@ -54,8 +59,16 @@ export async function drain(subject) {
   delete subject.outbox;
   if (outbox.stopping) cancel(ids);
   else if (ids.length) {
-    const isLeft = outbox.isPreview || releaseEntries(subject, accepted.flatMap(({ entries }) => entries));
-    if (wasShown) go(outbox.batch ? { batch: outbox.batch } : { job: ids[0] }, { replace: !isLeft && state.place.files === subject.id });
+    const isLeft =
+      outbox.isPreview ||
+      releaseEntries(
+        subject,
+        accepted.flatMap(({ entries }) => entries),
+      );
+    if (wasShown)
+      go(outbox.batch ? { batch: outbox.batch } : { job: ids[0] }, {
+        replace: !isLeft && state.place.files === subject.id,
+      });
     if (!isLeft) dropSubject(subject);
   }
   update();
@@ -64,17 +77,36 @@ export async function drain(subject) {
 /** A job has its own copies of its files, so they leave the draft. Return whether the draft has others. */
 function releaseEntries(subject, ids) {
   if (!subject.draft) return subject.entries.some((entry) => entry.refusal);
-  subject.entries.filter(({ id }) => ids.includes(id)).flatMap(filesOf).forEach(discard);
+  subject.entries
+    .filter(({ id }) => ids.includes(id))
+    .flatMap(filesOf)
+    .forEach(discard);
   subject.entries = subject.entries.filter(({ id }) => !ids.includes(id));
   return subject.entries.some((entry) => !entry.aside);
+}
+
+/** Use the job's copies from now on. A batch may have more files than the service keeps uploads for one owner. */
+function freeUploads(entry, job) {
+  for (const [name, [{ url }]] of Object.entries(job.files)) {
+    const file = entry.attached[name] ?? entry.file;
+    discard(file);
+    file.url = url;
+  }
 }
 
 async function submit(subject, request) {
   const entries = subject.entries.filter(({ id }) => request.entries.includes(id));
   // After a reload, the request holds copies of its files. The subject's own are the ones that get uploaded.
   const live = (file) => entries.flatMap(filesOf).find(({ id }) => id === file.id) ?? file;
-  const files = [...entries.map(({ file }) => file), ...Object.values(request.values).filter((value) => value.isFile).map(live)];
-  await until(() => subject.outbox.stopping || files.every((file) => file.complete) || files.some((file) => file.problem));
+  const files = [
+    ...entries.map(({ file }) => file),
+    ...Object.values(request.values)
+      .filter((value) => value.isFile)
+      .map(live),
+  ];
+  await until(
+    () => subject.outbox.stopping || files.every((file) => file.complete) || files.some((file) => file.problem),
+  );
   if (!entries.length || (subject.outbox.stopping && !request.sent) || !files.every((file) => file.complete)) return;
   const [variant, body] = [variantFor(taskNamed(request.task), entries[0].file.kind), new FormData()];
   for (const { file } of entries) body.append(`${variant.input}_url`, file.url);
@@ -85,11 +117,24 @@ async function submit(subject, request) {
   try {
     request.sent = true;
     update();
-    const { id } = await fetchJson(`/v1/${request.task}`, { method: "POST", body, headers: { "Idempotency-Key": request.key } });
+    const { id } = await fetchJson(`/v1/${request.task}`, {
+      method: "POST",
+      body,
+      headers: { "Idempotency-Key": request.key },
+    });
     await refresh([id]);
     request.job = id;
+    if (subject.outbox.batch && state.jobs.has(id)) freeUploads(entries[0], state.jobs.get(id));
   } catch (error) {
-    entries[0].refusal = { task: request.task, field: error.field, text: explain(error, variant, entries.map(({ file }) => file.name)) };
+    entries[0].refusal = {
+      task: request.task,
+      field: error.field,
+      text: explain(
+        error,
+        variant,
+        entries.map(({ file }) => file.name),
+      ),
+    };
   }
   update();
 }

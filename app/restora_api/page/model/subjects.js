@@ -26,7 +26,8 @@ export function valuesOfJob(job, asChosen = false) {
   return cleanAll(variantOfJob(job).fields, rawOf);
 }
 
-export const wasAttached = (job, field) => field.per_file || String(job.metadata["page.attached"]).split(",").includes(field.name);
+export const wasAttached = (job, field) =>
+  field.per_file || String(job.metadata["page.attached"]).split(",").includes(field.name);
 
 function entriesOfJob(job) {
   const [variant, values] = [variantOfJob(job), valuesOfJob(job, true)];
@@ -46,7 +47,10 @@ export function currentSubject() {
   const { place, subjects } = state;
   const job = currentJob();
   // From a preview, the user goes on with whatever it previewed.
-  if (job) return subjects[job.id] ?? ((isPreview(job) && subjects[subjectIdOf(job)]) || { id: job.id, entries: entriesOfJob(job) });
+  if (job)
+    return (
+      subjects[job.id] ?? ((isPreview(job) && subjects[subjectIdOf(job)]) || { id: job.id, entries: entriesOfJob(job) })
+    );
   const jobs = place.batch ? jobsOfBatch(place.batch) : [];
   if (jobs.length) return subjects[place.batch] ?? { id: place.batch, entries: jobs.flatMap(entriesOfJob) };
   return subjects[place.files];
@@ -54,7 +58,8 @@ export function currentSubject() {
 
 export function currentEntry(subject = currentSubject()) {
   const [entries, job] = [subject?.entries ?? [], currentJob()];
-  const chosen = entries.find(({ id }) => id === state.view.entry) ?? entries.find(({ source }) => job && source === sourceOf(job));
+  const chosen =
+    entries.find(({ id }) => id === state.view.entry) ?? entries.find(({ source }) => job && source === sourceOf(job));
   return chosen ?? entries.find((entry) => !entry.aside && !entry.file.problem) ?? entries[0];
 }
 

@@ -1,5 +1,6 @@
 // Sends each chosen file to the service at once, by the tus protocol, so that it is still there after a reload.
-// A file is stored data: its `name`, `size`, time `modified`, `kind` and `url`, and whether it is `complete`.
+// A file is stored data: its `name`, `size`, time `modified`, `kind` and `url`, and whether it is `complete`,
+// when it `expires`, and the `problem` for which it was refused.
 import { attempt, persistently, Problem, remove } from "../core/api.js";
 import { update } from "../core/state.js";
 import { limiter, newId } from "../core/util.js";
@@ -10,6 +11,9 @@ const TUS = { "Tus-Resumable": "1.0.0" };
 const CHUNK_BYTES = 8 << 20;
 const transfers = new Map(); // By the file's id: its `blob`, the bytes `sent`, and a `controller`.
 const inTurn = limiter(2); // A browser has six connections to the service, and the page needs the others.
+const deleteInTurn = limiter(1); // Uploads may be waiting for the room that a deletion frees.
+
+const isUpload = (file) => file.url?.startsWith("/v1/uploads/");
 
 export const blobOf = (file) => transfers.get(file.id)?.blob;
 
@@ -19,11 +23,15 @@ export const shareSent = (file) => (file.complete ? 1 : (transfers.get(file.id)?
 export const isPaused = (file) => !file.complete && !file.problem && !transfers.has(file.id);
 
 /** Whether the service has dropped a complete upload, as it does after a day. */
-export const hasExpired = (file) => file.complete && Boolean(file.size) && knownFacts(file.url)?.problem?.status === 404;
+export const hasExpired = (file) =>
+  file.complete &&
+  Boolean(file.size) &&
+  ((isUpload(file) && file.expires < Date.now()) || knownFacts(file.url)?.problem?.status === 404);
 
 export const isUploading = (file) => !file.complete && !file.problem && transfers.has(file.id);
 
-export const isSameFile = (file, blob) => file.name === blob.name && file.size === blob.size && file.modified === blob.lastModified;
+export const isSameFile = (file, blob) =>
+  file.name === blob.name && file.size === blob.size && file.modified === blob.lastModified;
 
 /** A file with a `kind` is a photo or a video, as far as its name tells. Any other goes with one, as a log does. */
 export function newFile(blob, kind = null) {
@@ -60,18 +68,22 @@ export async function upload(file, blob) {
 
 /** Ask how much the service has, which it knows best after a broken connection, and send the rest. Return whether it has all. */
 async function sendRest(file, transfer) {
-  const { blob, controller: { signal } } = transfer;
-  const send = (url, method, headers, options) => attempt(url, { method, headers: { ...TUS, ...headers }, signal, ...options });
+  const {
+    blob,
+    controller: { signal },
+  } = transfer;
+  const send = (url, method, headers, options) =>
+    attempt(url, { method, headers: { ...TUS, ...headers }, signal, ...options });
   const unlessGone = (error) => (error.status === 404 ? null : Promise.reject(error));
-  let answer = file.url && (await send(file.url, "HEAD").catch(unlessGone));
-  if (!blob) return Number(answer?.getResponseHeader("Upload-Offset")) === file.size;
+  let answer = isUpload(file) && (await send(file.url, "HEAD").catch(unlessGone));
+  if (!blob) return Boolean(answer) && Number(answer.getResponseHeader("Upload-Offset")) === file.size;
   if (!answer) {
     const name = btoa(String.fromCharCode(...new TextEncoder().encode(file.name)));
     answer = await send("/v1/uploads", "POST", { "Upload-Length": file.size, "Upload-Metadata": `filename ${name}` });
     file.url = answer.getResponseHeader("Location");
     update();
   }
-  for (let offset; (offset = Number(answer.getResponseHeader("Upload-Offset"))) < file.size; ) {
+  for (let offset; (offset = Number(answer.getResponseHeader("Upload-Offset"))) < file.size;) {
     // A file that has been moved or changed fails here. As a request's body, it would look like an outage.
     const body = await blob.slice(offset, offset + CHUNK_BYTES).arrayBuffer();
     const headers = { "Upload-Offset": offset, "Content-Type": "application/offset+octet-stream" };
@@ -81,6 +93,7 @@ async function sendRest(file, transfer) {
       return send(file.url, "HEAD");
     });
   }
+  file.expires = Date.parse(answer.getResponseHeader("Upload-Expires"));
   return true;
 }
 
@@ -88,5 +101,6 @@ async function sendRest(file, transfer) {
 export function discard(file) {
   transfers.get(file.id)?.controller.abort();
   transfers.delete(file.id);
-  if (file.url?.startsWith("/v1/uploads/")) inTurn(() => remove(file.url, TUS));
+  const { url } = file;
+  if (isUpload(file)) deleteInTurn(() => remove(url, TUS));
 }

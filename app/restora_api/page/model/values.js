@@ -51,7 +51,9 @@ function parse(field, raw, problems, path) {
     case "steps": {
       const steps = field.members.flatMap(({ name, fields }) => {
         const step = raw.find(({ task }) => task === name);
-        return step ? [{ task: name, ...cleanAll(fields, (part) => step[part.name], problems, `${path}.${name}.`) }] : [];
+        return step
+          ? [{ task: name, ...cleanAll(fields, (part) => step[part.name], problems, `${path}.${name}.`) }]
+          : [];
       });
       if (!steps.length) throw new RangeError("Tick at least one, or choose Automatic.");
       return steps;

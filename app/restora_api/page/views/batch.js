@@ -20,15 +20,40 @@ export function batchStatus(jobs) {
 
 function tile(job) {
   const picture = thumbnail(hasNewPicture(job) ? job.result_url : mainFilesOf(job)[0].url, 400);
-  const status = h("span.hint.status", { class: job.status === "failed" && "bad" }, job.status === "succeeded" ? headlineOf(job) : statusOf(job));
-  return h("li", { key: job.id }, h("a.tile", { href: linkTo({ job: job.id }), class: !isFinished(job) && "pending" }, picture, h("span.name", null, titleOfJob(job)), status));
+  const status = h(
+    "span.hint.status",
+    { class: job.status === "failed" && "bad" },
+    job.status === "succeeded" ? headlineOf(job) : statusOf(job),
+  );
+  return h(
+    "li",
+    { key: job.id },
+    h(
+      "a.tile",
+      { href: linkTo({ job: job.id }), class: !isFinished(job) && "pending" },
+      picture,
+      h("span.name", null, titleOfJob(job)),
+      status,
+    ),
+  );
 }
 
 /** The files that were chosen with these, and that did not become jobs. */
 export function leftBehind(job) {
   const subject = state.subjects[subjectIdOf(job)];
-  const count = subject?.draft && !subject.outbox && !job.metadata["page.preview"] && subject.entries.filter(({ aside }) => !aside).length;
-  return count && callout("caution", `${counted(count, "file")} could not be run with ${titled(job.task)}.`, h("a.button", { href: linkTo({ files: subject.id }) }, "See why"));
+  const count =
+    subject?.draft &&
+    !subject.outbox &&
+    !job.metadata["page.preview"] &&
+    subject.entries.filter(({ aside }) => !aside).length;
+  return (
+    count &&
+    callout(
+      "caution",
+      `${counted(count, "file")} could not be run with ${titled(job.task)}.`,
+      h("a.button", { href: linkTo({ files: subject.id }) }, "See why"),
+    )
+  );
 }
 
 export function batchView(id, jobs) {
@@ -40,8 +65,20 @@ export function batchView(id, jobs) {
       countOfFiles(jobs),
       [titled(jobs[0].task), batchStatus(jobs), formatMoment(jobs[0].created_at)],
       unfinished.length && button("", { onclick: () => cancel(unfinished.map((job) => job.id)) }, "Cancel the rest"),
-      iconButton("trash", "Delete these jobs", { onclick: confirmThen("Delete these jobs?", `${counted(jobs.length, "job")} and their results will be deleted for good.`, "Delete", remove) }),
-      done.length && downloadButton(`/v1/page/batches/${id}/download`, `restora-${jobs[0].task}.zip`, done.length < jobs.length ? `Download ${done.length}` : "Download all"),
+      iconButton("trash", "Delete these jobs", {
+        onclick: confirmThen(
+          "Delete these jobs?",
+          `${counted(jobs.length, "job")} and their results will be deleted for good.`,
+          "Delete",
+          remove,
+        ),
+      }),
+      done.length &&
+        downloadButton(
+          `/v1/page/batches/${id}/download`,
+          `restora-${jobs[0].task}.zip`,
+          done.length < jobs.length ? `Download ${done.length}` : "Download all",
+        ),
     ),
     unfinished.length && progress(1 - unfinished.length / jobs.length, "Progress of all jobs"),
     leftBehind(jobs[0]),

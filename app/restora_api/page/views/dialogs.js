@@ -10,7 +10,9 @@ export function keyDialog() {
     const { secret, remember } = event.target.elements;
     changeKey(secret.value.trim(), remember.checked);
   };
-  const hint = key() ? "A key is in use. Each key's owner has jobs and galleries of their own." : "The service's operator can give you one.";
+  const hint = key()
+    ? "A key is in use. Each key's owner has jobs and galleries of their own."
+    : "The service's operator can give you one.";
   return modal(
     "key-dialog",
     "API key",
@@ -19,9 +21,26 @@ export function keyDialog() {
       "form.stack",
       { onsubmit },
       state.locked && key() ? callout("error", "That key was not accepted.") : h("p.hint", null, hint),
-      h("label.field", null, h("span.label", null, key() ? "New key" : "Key"), h("input", { name: "secret", type: "password", autocomplete: "off", autofocus: true, required: true, pattern: "[ -~]+" })),
+      h(
+        "label.field",
+        null,
+        h("span.label", null, key() ? "New key" : "Key"),
+        h("input", {
+          name: "secret",
+          type: "password",
+          autocomplete: "off",
+          autofocus: true,
+          required: true,
+          pattern: "[ -~]+",
+        }),
+      ),
       h("label.check", null, h("input", { name: "remember", type: "checkbox" }), "Remember it on this device"),
-      h(".row.end", null, key() && button("", { onclick: () => changeKey(null) }, "Forget the key"), h("button.primary", null, "Use this key")),
+      h(
+        ".row.end",
+        null,
+        key() && button("", { onclick: () => changeKey(null) }, "Forget the key"),
+        h("button.primary", null, "Use this key"),
+      ),
     ),
   );
 }
@@ -33,6 +52,9 @@ export function questionDialog() {
     if (target.returnValue) action();
   };
   const answer = (value) => (event) => event.target.closest("dialog").close(value);
-  const buttons = [button("", { autofocus: true, onclick: answer("") }, "Keep"), button(".danger", { onclick: answer("yes") }, verb)];
+  const buttons = [
+    button("", { autofocus: true, onclick: answer("") }, "Keep"),
+    button(".danger", { onclick: answer("yes") }, verb),
+  ];
   return modal("question", title, onclose, h(".stack", null, h("p", null, text), h(".row.end", null, buttons)));
 }

@@ -9,13 +9,23 @@ import { allTasks, chooseTask, currentTask, fieldNamed, variantFor } from "../mo
 import { hasExpired, isPaused } from "../model/uploads.js";
 import { button, callout, chooser } from "./parts.js";
 
-export const switchButtons = (tasks) => tasks.map(({ name }) => button("", { onclick: () => chooseTask(name) }, `Switch to ${titled(name)}`));
+export const switchButtons = (tasks) =>
+  tasks.map(({ name }) => button("", { onclick: () => chooseTask(name) }, `Switch to ${titled(name)}`));
 
 function unsuited(task, entry) {
   const [kind] = Object.keys(task.variants);
-  const others = allTasks().filter((other) => suits(other, entry) && variantFor(other, entry.file.kind).returns !== "application");
-  const fitting = others.filter((other) => other.adviser || Object.keys(other.variants).length === 1).slice(0, 2);
-  return callout("caution", `${titled(task.name)} takes only ${kind}s, and this is a ${entry.file.kind}.`, switchButtons(fitting));
+  // The chain, and whatever is made for just this kind of file.
+  const fitting = allTasks().filter((other) => {
+    const { stack, returns } = other.variants[entry.file.kind] ?? {};
+    return (
+      returns && returns !== "application" && !stack && (other.adviser || Object.keys(other.variants).length === 1)
+    );
+  });
+  return callout(
+    "caution",
+    `${titled(task.name)} takes only ${kind}s, and this is a ${entry.file.kind}.`,
+    switchButtons(fitting),
+  );
 }
 
 /** One sentence for each side file, such as a gyro log, so that none is used or ignored without a word. */
@@ -31,7 +41,7 @@ function sideFiles(task, entry) {
 
 export function fileNotices(subject, entry) {
   const task = currentTask();
-  const waiting = subject.entries.flatMap(filesOf).filter((file) => isPaused(file) || (file === entry.file && hasExpired(file)));
+  const waiting = subject.entries.flatMap(filesOf).filter((file) => isPaused(file) || hasExpired(file));
   const problem = entry.file.complete && !hasExpired(entry.file) && factsOf(entry.file.url)?.problem;
   const live = subject.entries.filter(({ aside }) => aside);
   const include = () => editSubject(({ entries }) => entries.forEach((each) => (each.aside = false)));
@@ -43,15 +53,23 @@ export function fileNotices(subject, entry) {
         `${hasExpired(waiting[0]) ? "The service no longer has" : "The upload stopped for"} ${waiting[0].name}${waiting.length > 1 ? ` and ${waiting.length - 1} more` : ""}. Choose ${waiting.length > 1 ? "them" : "it"} again to go on.`,
         chooser("", { multiple: true, onfiles: takeFiles }, "Choose again"),
       ),
-    filesOf(entry).map((file) => file.problem && callout("error", file === entry.file ? file.problem : `${file.name}: ${file.problem}`)),
+    filesOf(entry).map(
+      (file) => file.problem && callout("error", file === entry.file ? file.problem : `${file.name}: ${file.problem}`),
+    ),
     problem && callout("error", explain(problem)),
     entry.refusal?.task === task.name && callout("error", entry.refusal.text),
     !entry.file.problem && !entry.aside && !suits(task, entry) && unsuited(task, entry),
     live.length &&
       callout(
         "note",
-        live.length > 1 ? `${live.length} clips belong to Live Photos, and are left out.` : `${live[0].file.name} is the clip of a Live Photo, and is left out.`,
-        button("", { onclick: include, unavailable: Boolean(subject.outbox) }, live.length > 1 ? "Include the clips" : "Include the clip"),
+        live.length > 1
+          ? `${live.length} clips belong to Live Photos, and are left out.`
+          : `${live[0].file.name} is the clip of a Live Photo, and is left out.`,
+        button(
+          "",
+          { onclick: include, unavailable: Boolean(subject.outbox) },
+          live.length > 1 ? "Include the clips" : "Include the clip",
+        ),
       ),
     subject.draft && sideFiles(task, entry),
   ];

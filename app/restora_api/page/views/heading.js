@@ -7,8 +7,13 @@ import { button, icon } from "./parts.js";
 const downloading = new Set();
 
 export function heading(title, details, ...actions) {
-  const parts = details.filter(Boolean).map((detail, index) => [index && " · ", detail]);
-  return h("header.heading", null, h(".titles", null, h("h2.name", { id: "title", title }, title), h("p.hint", { id: "details" }, parts)), h(".row", null, actions));
+  const parts = details.filter(Boolean).map((detail, index) => [index && !detail.tag && " · ", detail]);
+  return h(
+    "header.heading",
+    null,
+    h(".titles", null, h("h2.name", { id: "title", title }, title), h("p.hint", { id: "details" }, parts)),
+    h(".row", null, actions),
+  );
 }
 
 export async function save(path, name) {
@@ -22,7 +27,12 @@ export async function save(path, name) {
   }
 }
 
-export function downloadButton(path, name, label = "Download") {
+export function downloadButton(path, name, label, isPrimary = true) {
   const unavailable = downloading.has(path);
-  return button(".primary", { id: "download", unavailable, onclick: () => save(path, name) }, icon("download"), unavailable ? "Fetching…" : label);
+  return button(
+    isPrimary ? ".primary" : "",
+    { id: "download", unavailable, onclick: () => save(path, name) },
+    icon("download"),
+    unavailable ? "Fetching…" : label,
+  );
 }

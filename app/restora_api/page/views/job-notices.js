@@ -6,7 +6,16 @@ import { cancel, isFinished, statusOf } from "../model/jobs.js";
 import { explain } from "../model/messages.js";
 import { changesSince, makerChange, planRuns, suits } from "../model/plan.js";
 import { editSubject, mainFilesOf, valuesOfJob, variantOfJob, wasAttached } from "../model/subjects.js";
-import { allTasks, chooseTask, currentTask, fieldNamed, optionsOf, setOptions, taskNamed, variantFor } from "../model/tasks.js";
+import {
+  allTasks,
+  chooseTask,
+  currentTask,
+  fieldNamed,
+  optionsOf,
+  setOptions,
+  taskNamed,
+  variantFor,
+} from "../model/tasks.js";
 import { switchButtons } from "./file-notices.js";
 import { button, callout, progress } from "./parts.js";
 
@@ -25,7 +34,9 @@ function running(job) {
 /** Make the form what it was for this job. */
 function adopt(job) {
   const [task, { fields }, values] = [taskNamed(job.task), variantOfJob(job), valuesOfJob(job, true)];
-  const options = Object.fromEntries(fields.filter((field) => !wasAttached(job, field)).map(({ name, slot }) => [slot, values[name]]));
+  const options = Object.fromEntries(
+    fields.filter((field) => !wasAttached(job, field)).map(({ name, slot }) => [slot, values[name]]),
+  );
   chooseTask(job.task);
   setOptions(task, { ...optionsOf(task), ...options });
   if (state.subjects[job.id]) editSubject((subject) => (subject.entries = []));
@@ -33,20 +44,48 @@ function adopt(job) {
 
 function changed(job, subject, entry) {
   const runs = planRuns(currentTask(), subject);
-  const changes = changesSince(job, runs.find(({ entries }) => entries.includes(entry)));
-  const cause = changes[0] === "Task" ? `This was made with ${titled(job.task)}, and the task is now ${titled(currentTask().name)}.` : `Changed since this was made: ${listed(changes)}.`;
-  return changes.length && h("div", { id: "changed" }, callout("caution", cause, button("", { unavailable: Boolean(subject.outbox), onclick: () => adopt(job) }, "Use its settings")));
+  const changes = changesSince(
+    job,
+    runs.find(({ entries }) => entries.includes(entry)),
+  );
+  const cause =
+    changes[0] === "Task"
+      ? `This was made with ${titled(job.task)}, and the task is now ${titled(currentTask().name)}.`
+      : `Changed since this was made: ${listed(changes)}.`;
+  return (
+    changes.length &&
+    h(
+      "div",
+      { id: "changed" },
+      callout(
+        "caution",
+        cause,
+        button("", { unavailable: Boolean(subject.outbox), onclick: () => adopt(job) }, "Use its settings"),
+      ),
+    )
+  );
 }
 
 /** Ways to get a result after all. */
 function nextSteps(job, entry) {
   const task = taskNamed(job.task);
   const canDraw = (other) => suits(other, entry) && fieldNamed(variantFor(other, job.kind), other.drawn_field);
-  const members = (chain) => fieldNamed(variantFor(chain, job.kind), "steps").members.map(({ name }) => taskNamed(name));
+  const members = (chain) =>
+    fieldNamed(variantFor(chain, job.kind), "steps").members.map(({ name }) => taskNamed(name));
   const drawer = [task, ...(task.adviser ? members(task) : [])].find(canDraw);
   const draw = () => (chooseTask(drawer.name), updateView({ drawing: true }));
-  const others = task.adviser ? members(task).filter((other) => other !== drawer) : allTasks().filter((other) => other.adviser && suits(other, entry));
-  return [drawer && button("", { onclick: draw }, drawer === task ? "Draw the blur yourself" : `Draw the blur in ${titled(drawer.name)}`), ...switchButtons(others)];
+  const others = task.adviser
+    ? members(task).filter((other) => other !== drawer)
+    : allTasks().filter((other) => other.adviser && suits(other, entry));
+  return [
+    drawer &&
+      button(
+        "",
+        { onclick: draw },
+        drawer === task ? "Draw the blur yourself" : `Draw the blur in ${titled(drawer.name)}`,
+      ),
+    ...switchButtons(others),
+  ];
 }
 
 export function jobNotices(job, subject, entry) {
@@ -55,9 +94,20 @@ export function jobNotices(job, subject, entry) {
   const maker = makerChange(job);
   return [
     !isFinished(job) && running(job),
-    job.error && callout("error", explain(job.error, variantOfJob(job), mainFilesOf(job).map(({ name }) => name))),
-    job.status === "cancelled" && callout("note", "This job was cancelled. Its files are still here, so you can run it again."),
-    job.output.unchanged && isShownTask && h(".row", { id: "next-steps" }, h("span.hint", null, "Still looks wrong?"), nextSteps(job, entry)),
+    job.error &&
+      callout(
+        "error",
+        explain(
+          job.error,
+          variantOfJob(job),
+          mainFilesOf(job).map(({ name }) => name),
+        ),
+      ),
+    job.status === "cancelled" &&
+      callout("note", "This job was cancelled. Its files are still here, so you can run it again."),
+    job.output.unchanged &&
+      isShownTask &&
+      h(".row", { id: "next-steps" }, h("span.hint", null, "Still looks wrong?"), nextSteps(job, entry)),
     advised?.length && h(".row", { id: "next-steps" }, h("span.hint", null, "To repair it:"), switchButtons(advised)),
     !state.view.drawing && changed(job, subject, entry),
     maker && callout("caution", maker),

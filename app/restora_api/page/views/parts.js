@@ -1,6 +1,7 @@
 // Small pieces that many views use.
 import { h } from "../core/dom.js";
 import { update } from "../core/state.js";
+import { droppedFiles } from "../model/intake.js";
 
 const ICONS = {
   add: "M12 5v14M5 12h14",
@@ -17,7 +18,8 @@ const ICONS = {
   picture: "M4 5h16v14H4zM4 16l5-5 4 4 2-2 5 5M15.5 9h.01",
 };
 
-export const icon = (name) => h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, h("path", { d: ICONS[name] }));
+export const icon = (name) =>
+  h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, h("path", { d: ICONS[name] }));
 
 /** A button that stays focusable while it is `unavailable`, so that the keyboard does not lose its place. */
 export function button(selector, { onclick, unavailable, ...properties }, ...children) {
@@ -25,7 +27,8 @@ export function button(selector, { onclick, unavailable, ...properties }, ...chi
   return h(`button${selector}`, { ...own, ...properties }, ...children);
 }
 
-export const iconButton = (name, label, properties) => button(".quiet.square", { "aria-label": label, title: label, ...properties }, icon(name));
+export const iconButton = (name, label, properties) =>
+  button(".quiet.square", { "aria-label": label, title: label, ...properties }, icon(name));
 
 /** A button that opens the file chooser. */
 export function chooser(selector, { onfiles, ...input }, ...children) {
@@ -39,7 +42,11 @@ export function chooser(selector, { onfiles, ...input }, ...children) {
 
 /** Properties that let an element take dropped files for itself. */
 export const takingDrops = (onfiles) => ({
-  ondrop: (event) => event.dataTransfer.files.length && (event.preventDefault(), onfiles([...event.dataTransfer.files])),
+  async ondrop(event) {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    onfiles(await droppedFiles(event.dataTransfer));
+  },
 });
 
 export const thumbnail = (url, side = 160) => h("stored-picture.thumbnail", { props: { url, side } });
@@ -47,14 +54,29 @@ export const thumbnail = (url, side = 160) => h("stored-picture.thumbnail", { pr
 /** `tone` is "note", "caution" or "error". */
 export function callout(tone, text, ...actions) {
   const shown = actions.flat().filter(Boolean);
-  return h(`.callout.${tone}`, { role: tone === "error" ? "alert" : "status" }, h("p", null, text), shown.length && h(".row", null, shown));
+  return h(
+    `.callout.${tone}`,
+    { role: tone === "error" ? "alert" : "status" },
+    h("p", null, text),
+    shown.length && h(".row", null, shown),
+  );
 }
 
 export const progress = (share, label) => h("progress", { max: 1, value: share || undefined, "aria-label": label });
 
 export function modal(id, title, onclose, ...children) {
-  const head = h("header", null, h("h2", { id: `${id}-title` }, title), iconButton("close", "Close", { onclick: (event) => event.target.closest("dialog").close() }));
-  return h("dialog", { key: id, id, "aria-labelledby": `${id}-title`, mounted: (dialog) => dialog.showModal(), onclose }, head, ...children);
+  const head = h(
+    "header",
+    null,
+    h("h2", { id: `${id}-title` }, title),
+    iconButton("close", "Close", { onclick: (event) => event.target.closest("dialog").close() }),
+  );
+  return h(
+    "dialog",
+    { key: id, id, "aria-labelledby": `${id}-title`, mounted: (dialog) => dialog.showModal(), onclose },
+    head,
+    ...children,
+  );
 }
 
 /** Ask before something is destroyed. */

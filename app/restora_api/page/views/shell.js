@@ -16,8 +16,19 @@ function header(isReady) {
   return h(
     "header.top",
     null,
-    h("a.brand", { href: "#", "aria-label": "Restora, start" }, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), h("h1", null, "Restora")),
-    isReady && chooser(".add", { id: "files", multiple: true, onfiles: takeFiles }, icon("add"), h("span", null, "Add", h("span.wide", null, " files"))),
+    h(
+      "a.brand",
+      { href: "#", "aria-label": "Restora, start" },
+      h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }),
+      h("h1", null, "Restora"),
+    ),
+    isReady &&
+      chooser(
+        ".add",
+        { id: "files", multiple: true, onfiles: takeFiles },
+        icon("add"),
+        h("span", null, "Add", h("span.wide", null, " files")),
+      ),
     h(
       "nav",
       { "aria-label": "Service" },
@@ -47,10 +58,20 @@ export function shell() {
     h(
       "div",
       { id: "notices" },
-      state.trouble && callout("caution", `${state.trouble.replace(/ Try again.*/, "")} Nothing is lost, and the page keeps trying.`),
-      state.failure && callout("error", state.failure, button("", { onclick: () => update({ failure: null }) }, "Dismiss")),
+      state.trouble &&
+        callout("caution", `${state.trouble.replace(/ Try again.*/, "")} Nothing is lost, and the page keeps trying.`),
+      state.failure &&
+        callout("error", state.failure, button("", { onclick: () => update({ failure: null }) }, "Dismiss")),
     ),
-    isReady ? h("main.panes", { key: "panes", class: state.dragging && !state.dialog && "dragging" }, stage(), settings(), list()) : waiting(),
+    isReady
+      ? h(
+          "main.panes",
+          { key: "panes", class: state.dragging && !state.dialog && "dragging" },
+          stage(),
+          settings(),
+          list(),
+        )
+      : waiting(),
     state.dialog?.name === "key" && keyDialog(),
     state.dialog?.name === "galleries" && galleriesDialog(),
     state.question && questionDialog(),

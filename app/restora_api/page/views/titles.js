@@ -20,7 +20,12 @@ export function titleOfJob(job) {
 export function measuresOf(file) {
   const facts = file.complete && factsOf(file.url);
   if (!facts?.kind) return [];
-  return [`${facts.width} × ${facts.height}`, facts.seconds && formatClock(facts.seconds), facts.pages > 1 && counted(facts.pages, "page"), formatBytes(facts.bytes)];
+  return [
+    `${facts.width} × ${facts.height}`,
+    facts.seconds && formatClock(facts.seconds),
+    facts.pages > 1 && counted(facts.pages, "page"),
+    formatBytes(facts.bytes),
+  ];
 }
 
 export function shareUploaded(subject) {
@@ -31,7 +36,8 @@ export function shareUploaded(subject) {
 
 export function draftStatus(draft) {
   const files = draft.entries.flatMap(filesOf);
-  if (files.some(isUploading)) return { status: `Uploading, ${Math.floor(100 * shareUploaded(draft))} %`, tone: "busy" };
+  if (files.some(isUploading))
+    return { status: `Uploading, ${Math.floor(100 * shareUploaded(draft))} %`, tone: "busy" };
   if (files.some(isPaused)) return { status: "Upload paused", tone: "bad" };
   if (draft.outbox) return { status: "Starting", tone: "busy" };
   const refused = draft.entries.filter((entry) => entry.refusal || filesOf(entry).some((file) => file.problem)).length;

@@ -107,7 +107,7 @@ STABILIZE = Task(
             "max_crop": Control("Largest crop"),
         },
         sample=Sample(("shaky.mp4",)),
-        headlines=(Headline("Shake removed"),),
+        headlines=(Headline("Stabilized"),),
         figures=(
             *REFERENCE_FIGURES,
             Figure("Jitter", "metrics.jitter", 2, "px"),
