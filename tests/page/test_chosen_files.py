@@ -41,6 +41,19 @@ def test_ten_photos_become_ten_jobs_of_the_chosen_task_with_one_download(visit, 
     expect(user["#run"]).to_be_disabled()
 
 
+def test_a_dropped_folder_gives_its_files_in_order(visit, idle, tmp_path):
+    for name in ("10.png", "2.png", "deeper/3.png", ".hidden/4.png", "2.xmp"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(encode(SHARP[:32, :32]))
+    user = visit(idle, "bob")
+    user["#tasks"].wait_for()
+    session = user.page.context.new_cdp_session(user.page)
+    data = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
+    expect(user["#strip .name"]).to_have_text(["2.png", "3.png", "10.png"])
+
+
 def test_a_batch_may_have_more_files_than_the_service_keeps_uploads(visit, idle):
     user, count = visit(idle, "eve"), idle.settings["max_kept_uploads"] + 2
     user.drop({f"{number}.png": encode(SHARP[:32, :32]) for number in range(count)})

@@ -85,6 +85,9 @@ def test_a_clip_is_trimmed_previewed_and_then_run_and_plays_in_step_on_a_phone(v
     user.run("#preview")
     user.sees("#stage", "This is a quick preview")
     assert service.job(user.job_id)["output"]["frames"] == 9
+    user.page.get_by_role("slider", name="End of the part").fill("6")
+    user.button("Use its settings").click()
+    expect(user["#trim"]).to_contain_text("0:07.0")
     expect(user["#run"]).to_have_text("Dehaze in full")
     user.run()
     expect(user["#drafts"]).to_have_count(0)

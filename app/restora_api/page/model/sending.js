@@ -59,16 +59,10 @@ export async function drain(subject) {
   delete subject.outbox;
   if (outbox.stopping) cancel(ids);
   else if (ids.length) {
-    const isLeft =
-      outbox.isPreview ||
-      releaseEntries(
-        subject,
-        accepted.flatMap(({ entries }) => entries),
-      );
-    if (wasShown)
-      go(outbox.batch ? { batch: outbox.batch } : { job: ids[0] }, {
-        replace: !isLeft && state.place.files === subject.id,
-      });
+    const entryIds = accepted.flatMap(({ entries }) => entries);
+    const isLeft = outbox.isPreview || releaseEntries(subject, entryIds);
+    const place = outbox.batch ? { batch: outbox.batch } : { job: ids[0] };
+    if (wasShown) go(place, { replace: !isLeft && state.place.files === subject.id });
     if (!isLeft) dropSubject(subject);
   }
   update();
@@ -126,15 +120,8 @@ async function submit(subject, request) {
     request.job = id;
     if (subject.outbox.batch && state.jobs.has(id)) freeUploads(entries[0], state.jobs.get(id));
   } catch (error) {
-    entries[0].refusal = {
-      task: request.task,
-      field: error.field,
-      text: explain(
-        error,
-        variant,
-        entries.map(({ file }) => file.name),
-      ),
-    };
+    const names = entries.map(({ file }) => file.name);
+    entries[0].refusal = { task: request.task, field: error.field, text: explain(error, variant, names) };
   }
   update();
 }

@@ -1,6 +1,6 @@
 // Sends each chosen file to the service at once, by the tus protocol, so that it is still there after a reload.
-// A file is stored data: its `name`, `size`, time `modified`, `kind` and `url`, and whether it is `complete`,
-// when it `expires`, and the `problem` for which it was refused.
+// A file is stored data: its `name`, `size`, time `modified`, `kind` and `url`, whether it is `complete`, when it
+// `expires`, and the `problem` for which it was refused.
 import { attempt, persistently, Problem, remove } from "../core/api.js";
 import { update } from "../core/state.js";
 import { limiter, newId } from "../core/util.js";
@@ -66,12 +66,10 @@ export async function upload(file, blob) {
   update();
 }
 
-/** Ask how much the service has, which it knows best after a broken connection, and send the rest. Return whether it has all. */
+/** Ask how much the service has, and send the rest. Return whether it then has the whole file. */
 async function sendRest(file, transfer) {
-  const {
-    blob,
-    controller: { signal },
-  } = transfer;
+  const { blob } = transfer;
+  const { signal } = transfer.controller;
   const send = (url, method, headers, options) =>
     attempt(url, { method, headers: { ...TUS, ...headers }, signal, ...options });
   const unlessGone = (error) => (error.status === 404 ? null : Promise.reject(error));

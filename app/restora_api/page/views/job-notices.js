@@ -39,7 +39,11 @@ function adopt(job) {
   );
   chooseTask(job.task);
   setOptions(task, { ...optionsOf(task), ...options });
-  if (state.subjects[job.id]) editSubject((subject) => (subject.entries = []));
+  editSubject((subject, entry) => {
+    if (subject.id === job.id) subject.entries = []; // Without its own changes, the subject is the job's again.
+    const own = fields.filter((field) => wasAttached(job, field) && field.type !== "file");
+    for (const { name } of own) entry.attached[name] = values[name];
+  });
 }
 
 function changed(job, subject, entry) {
