@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 import torch
 from hypothesis import settings
@@ -7,6 +5,7 @@ from hypothesis import settings
 from restora import Client
 from restora.compute.models import load_model
 from restora.model_store import ModelStore
+from restora.startup import loading_for_good
 from restora.tasks.registry import TASKS
 from tests.running import Service, redis_running
 from tests.scheduling import ByFile, rank
@@ -24,8 +23,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=rank)
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Otherwise each full collection searches all that the tests have imported.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with loading_for_good():
+        return (yield)
 
 
 @pytest.fixture(scope="session")
