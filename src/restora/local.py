@@ -8,7 +8,7 @@ from typing import Any
 from restora.compute.models import pick_device
 from restora.compute.runtime import Runtime
 from restora.engine.checkpoints import FolderCheckpoints
-from restora.engine.context import Gallery, Progress, ignore_progress
+from restora.engine.context import Gallery, GallerySegment, Progress, ignore_progress
 from restora.engine.outcome import Outcome
 from restora.engine.request import Destination, StepRequest
 from restora.engine.runner import Engine
@@ -65,9 +65,8 @@ class LocalRunner:
             raise InputError(field, f"with no service, it must be a folder of images, and {folder} is not.")
         self.settings.enforce("max_gallery_images", len(paths), field, "the number of references")
         version = tuple((path.absolute(), path.stat().st_mtime_ns) for path in paths)
-        return Gallery(
-            version, partial(gallery_of, [Upload(path, path.name) for path in paths], self.settings)
-        )
+        load = cache(partial(gallery_of, [Upload(path, path.name) for path in paths], self.settings))
+        return Gallery((GallerySegment(version, load),))
 
 
 def _upload(field: str, file: Path | Upload) -> Upload:

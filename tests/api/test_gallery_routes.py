@@ -98,8 +98,12 @@ def segment(backend, *indices):
 
 def seen_by_a_worker(backend, record):
     """Each reference's label, and the index of the tile that it shows."""
-    references = zip(*GalleryCache(backend.galleries.files).fetch(record).load(), strict=True)
-    return [(label, [np.array_equal(x, tile) for tile in TILES].index(True)) for label, x in references]
+    return [
+        (label, [np.array_equal(pixels, tile) for tile in TILES].index(True))
+        for part in GalleryCache(backend.galleries.files).fetch(record).segments
+        for place, (label, pixels) in enumerate(zip(*part.load(), strict=True))
+        if place not in part.removed
+    ]
 
 
 def finished_job(backend):

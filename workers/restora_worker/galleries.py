@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from restora.engine.context import Gallery
+from restora.engine.context import Gallery, GallerySegment
 from restora.service.gallery_files import GalleryFiles
-from restora.service.gallery_record import GalleryRecord
+from restora.service.gallery_record import GalleryRecord, Segment
 
 MAX_CACHED_GALLERIES = 4
 
@@ -23,8 +23,9 @@ class GalleryCache:
         self.folders = [wanted, *(x for x in self.folders if not x & wanted)][:MAX_CACHED_GALLERIES]
         for folder in before.difference(*self.folders):
             self.files.storage.release(folder)
-        return Gallery(record.version, partial(self._load, record))
+        return Gallery(
+            tuple(GallerySegment(x.id, partial(self._load, x), tuple(x.removed)) for x in record.segments)
+        )
 
-    def _load(self, record: GalleryRecord) -> tuple[Sequence[str], np.ndarray]:
-        kept = [self.files.thumbnails(segment)[segment.kept] for segment in record.segments]
-        return self.files.labels(record), np.concatenate(kept)
+    def _load(self, segment: Segment) -> tuple[Sequence[str], np.ndarray]:
+        return self.files.listing(segment).labels, self.files.thumbnails(segment)

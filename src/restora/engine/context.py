@@ -44,11 +44,17 @@ def weighted_parts(progress: Progress, weights: Sequence[float]) -> list[Progres
 
 
 @dataclass(frozen=True)
-class Gallery:
-    # Galleries of one version have the same content, so an index that is built from one can be cached.
-    version: Hashable
-    # Returns the references' labels and thumbnails.
+class GallerySegment:
+    # Segments with one key have the same content, so an index that is built from one can be cached.
+    key: Hashable
+    # Returns the references' labels and thumbnails. It is quick after its first call.
     load: Callable[[], tuple[Sequence[str], np.ndarray]] = field(compare=False)
+    removed: tuple[int, ...] = ()  # The indices of references that no longer count.
+
+
+@dataclass(frozen=True)
+class Gallery:
+    segments: tuple[GallerySegment, ...]
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,8 @@ class Galleries:
                 if gallery and self._oldest_job(owner) < (gallery.retired_at or 0) + RETIRED_GRACE_S:
                     pipe.zadd(RETIRED, {member: time + RETIRED_GRACE_S}, xx=True)
                 else:
-                    pipe.hdel(galleries_key(owner), field).zrem(RETIRED, member)
+                    pipe.hdel(galleries_key(owner), field)
+                    pipe.zrem(RETIRED, member)
                     if gallery and (dropped := set(gallery.dropped).intersection(gallery.folders)):
                         pipe.zadd(TRASH, dict.fromkeys(dropped, time))
                 pipe.execute()

@@ -9,7 +9,7 @@ from restora.limits import Limits
 from restora.tasks.cost import Cost
 from restora.tasks.file_fields import FileField
 from restora.tasks.output import Output
-from restora.tasks.page import Headline, Page, Sample
+from restora.tasks.page import Control, Figure, Headline, Page, Sample
 from restora.tasks.params import NAME, FromJson, Number, Params
 from restora.tasks.task import Task
 
@@ -25,6 +25,10 @@ class ClassifyParams(Params):
     )
     center: Annotated[tuple[Number, Number] | None, FromJson] = Field(
         None, description="The centre of the spin, as JSON: [x, y]."
+    )
+    pictures: bool = Field(
+        True,
+        description="Whether a match with a gallery gives the artifacts difference and sharp, which take time.",
     )
 
     def check(self, width: int, height: int, limits: Limits) -> None:
@@ -51,12 +55,27 @@ class Prediction(Output):
 class ClassifyOutput(Output):
     predictions: list[Prediction] = Field(description="The best comes first.")
     center: list[float] = Field(description="The x and y of the spin's centre.")
-    matched: bool | None = Field(None, description="With a gallery, whether the best reference is a match.")
+    matched: bool | None = Field(
+        None,
+        description="Whether the frame shows any of the labels. It is null for a model that cannot tell.",
+    )
+    ambiguous: bool | None = Field(None, description="With a gallery, whether the best labels tie.")
+    differs: bool | None = Field(
+        None, description="With a match, whether part of the frame does not fit the best reference."
+    )
+    difference: float | None = Field(
+        None, description="The largest difference. From 1 on, the frame differs."
+    )
     blur_angle: float | None = Field(None, description="With a match, the spin in radians.")
 
     def remark(self) -> str:
         best = ", ".join(f"{item.label} {item.score:.2f}" for item in self.predictions[:3])
-        return f"no match (nearest: {best})" if self.matched is False else best
+        if self.matched is False:
+            return f"no match (nearest: {best})"
+        doubts = ["the best labels tie"] * bool(self.ambiguous) + ["differs from its reference"] * bool(
+            self.differs
+        )
+        return f"{best} ({'; '.join(doubts)})" if doubts else best
 
 
 CLASSIFY = Task(
@@ -81,10 +100,36 @@ CLASSIFY = Task(
         first=("model", "gallery"),
         presets={"model": "objects"},
         sample=Sample(("digit.jpg",), {"model": "digits"}),
+        controls={
+            "model": Control(
+                "Model",
+                "The bundled models are demonstrations. To recognise your own things, make a gallery.",
+            ),
+            "gallery": Control("Gallery", "Your own reference photos, in place of a model."),
+            "center": Control("Centre of the spin", "Leave it empty to have it found.", "px"),
+            "pictures": Control("Draw the match", "Shows the frame without its spin, and where it differs."),
+        },
         headlines=(
-            Headline("Nothing in the gallery matches.", when={"output.matched": False}),
+            Headline("None of these matches.", when={"output.matched": False}),
+            Headline(
+                "Either {output.predictions.0.label} or {output.predictions.1.label}",
+                when={"output.ambiguous": True},
+            ),
+            Headline("Like {output.predictions.0.label}, but it differs", when={"output.differs": True}),
             Headline("Most like: {output.predictions.0.label}"),
         ),
+        notes=(
+            Headline(
+                "The best labels fit equally well. A shorter exposure may tell them apart.",
+                when={"output.ambiguous": True},
+            ),
+            Headline("Part of the frame does not fit its reference.", when={"output.differs": True}),
+        ),
+        figures=(Figure("Spin", "output.blur_angle", 2, "rad"),),
+        captions={
+            "sharp": "The frame without its spin",
+            "difference": "Red is where it differs from its reference",
+        },
         ranking="output.predictions",
     ),
 )

@@ -5,9 +5,12 @@ from collections.abc import Collection
 from typing import Any
 
 from restora.errors import InputError
+from restora.limits import Limits
 from restora.tasks.cost import Cost, Extent
 
 USUAL_BLUR_PX = 40  # It stands in for a length that only a file's content, or the photo, can tell.
+TILED_BLUR_PX = Limits().max_blur_px  # A spin with a longer blur is undone along rings.
+RINGS_MEGAPIXEL_S = 1.5
 SEARCH_S = 2.0  # Estimating the blur, or fitting a gyro log.
 # A strip is refused if its margins would make it this many times as large, and this many pixels larger still.
 MAX_GROWTH, FREE_PIXELS = 10, 2_000_000
@@ -18,6 +21,10 @@ class DeblurCost(Cost):
 
     def frame_work_s(self, params: Any, files: Collection[str], frame: Extent, scale: float) -> float:
         blur_px: float = USUAL_BLUR_PX
+        if params.motion and params.motion.needs_rings(
+            frame.width / scale, frame.height / scale, TILED_BLUR_PX
+        ):
+            return RINGS_MEGAPIXEL_S * (frame.width**2 + frame.height**2) / 2e6
         if params.motion:
             blur_px = scale * params.motion.longest_px(frame.width / scale, frame.height / scale)
         is_given = params.motion or "kernel" in files or "motion_field" in files

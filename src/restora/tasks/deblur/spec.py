@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from restora.errors import InputError
 from restora.limits import Limits
 from restora.tasks.deblur.cost import DeblurCost, check_not_too_thin
 from restora.tasks.deblur.video_spec import DEBLUR_VIDEO
@@ -14,11 +15,13 @@ from restora.tasks.gyro import GYRO, GyroParams
 from restora.tasks.image_params import ImageParams
 from restora.tasks.mask import MASK
 from restora.tasks.output import Output, RestoredOutput
-from restora.tasks.page import REFERENCE_FIGURES, Figure, Headline, Page, Sample
+from restora.tasks.page import REFERENCE_FIGURES, Control, Figure, Headline, Page, Sample
 from restora.tasks.params import FromJson, Keyword, Number, Strict, known_keys
 from restora.tasks.task import Task
 
-MAX_ROTATION = 0.25
+MAX_ROTATION = 1.6
+MAX_TILED_ROTATION = 0.25  # A larger one must be a spin, which is undone along rings and not in tiles.
+MAX_WANDER_PX = 1.0  # A shift counts as a move of a spin's centre if the two differ by less than this.
 
 Coordinate = Annotated[Number, Field(ge=-1e7, le=1e7)]
 
@@ -26,7 +29,9 @@ Coordinate = Annotated[Number, Field(ge=-1e7, le=1e7)]
 class MotionSpec(Strict):
     """A turn about a centre and a shift, over the whole exposure, in the upright image."""
 
-    rotation: Number = Field(0.0, description="Radians.")
+    rotation: Number = Field(
+        0.0, description="Radians, up to 1.6. Past 0.25, it must be a spin with no shift."
+    )
     center: tuple[Coordinate, Coordinate] | None = Field(
         None, description="x and y in pixels. By default, the middle."
     )
@@ -57,6 +62,21 @@ class MotionSpec(Strict):
     def center_in(self, width: int, height: int) -> tuple[float, float]:
         return self.center or ((width - 1) / 2, (height - 1) / 2)
 
+    def spin_center(self, width: int, height: int) -> tuple[float, float] | None:
+        """The point that stands still, if the motion is a spin about one that lies in or near the image."""
+        rotation, shift = self.rotation, complex(*self.shift)
+        wander_px = abs(shift * rotation) * (self.start + 1) ** 2 / 2
+        if not rotation or (shift and (abs(rotation) <= MAX_TILED_ROTATION or wander_px > MAX_WANDER_PX)):
+            return None
+        center = complex(*self.center_in(width, height)) + 1j * shift / rotation
+        is_near = abs(center.real - width / 2) <= width and abs(center.imag - height / 2) <= height
+        return (center.real, center.imag) if is_near else None
+
+    def needs_rings(self, width: int, height: int, max_blur_px: float) -> bool:
+        """Whether this is a spin that is too large for the tiled solver."""
+        is_large = abs(self.rotation) > MAX_TILED_ROTATION or self.longest_px(width, height) > max_blur_px
+        return is_large and self.spin_center(width, height) is not None
+
     def longest_px(self, width: int, height: int) -> float:
         """The fastest that a pixel moves, which it does in a corner, in pixels an exposure."""
         (cx, cy), (dx, dy) = self.center_in(width, height), self.shift
@@ -84,6 +104,15 @@ class DeblurParams(GyroParams, ImageParams):
     )
 
     def check(self, width: int, height: int, limits: Limits) -> None:
+        if self.motion and self.motion.needs_rings(width, height, limits.max_blur_px):
+            check_not_too_thin(width, height, max(width, height) / 2)  # Its rings reach far beyond a strip.
+            return
+        if self.motion and abs(self.motion.rotation) > MAX_TILED_ROTATION:
+            raise InputError(
+                "motion",
+                f"a rotation of more than {MAX_TILED_ROTATION} radians must be a spin: send no shift, and a center "
+                "that is at most half of the image's size outside it.",
+            )
         blur_px = self.motion.longest_px(width, height) if self.motion else limits.max_blur_px
         limits.enforce("max_blur_px", blur_px, "motion", "the longest blur in pixels")
         check_not_too_thin(width, height, blur_px)
@@ -101,6 +130,7 @@ class MotionUsed(Output):
     anchor: Literal["middle", "start"] | None = None
     scale: float | None = None
     angle: float | None = None
+    spin_radius_px: float | None = Field(None, description="Beyond this, a still background was left alone.")
     roll: list[float] | None = Field(None, description="Only in the jobs of earlier releases.")
 
 
@@ -159,7 +189,25 @@ DEBLUR = Task(
         first=("motion",),
         drawn_field="motion",
         sample=Sample(("blurred.jpg",), {"motion": '{"rotation": 0.02, "shift": [18, 7]}'}, "reference.png"),
-        headlines=(Headline("Left unchanged. {output.unchanged.reason}"),),
+        headlines=(Headline("Blur removed"),),
+        controls={
+            "motion": Control(
+                "Motion",
+                "How the picture moved during the exposure. Leave it empty to have it estimated.",
+                per_file=True,
+            ),
+            "motion.shift": Control("Shift", "", "px"),
+            "motion.rotation": Control("Rotation", "", "rad"),
+            "motion.center": Control("Centre of rotation", "By default, the middle.", "px"),
+            "motion.anchor": Control("Moment to restore", ""),
+            "refine": Control(
+                "Refine the given motion", "Corrects or drops it where the photo contradicts it."
+            ),
+            "motion_field": Control("Motion field", group="Measured blur"),
+            "kernel": Control(
+                "Blur kernel", "The blur as a grey image, centred on its middle pixel.", group="Measured blur"
+            ),
+        },
         figures=(
             *REFERENCE_FIGURES,
             Figure("Blur length", "output.blur.length_px", 1, "px", when={"output.blur.kind": "motion"}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ from restora.tasks.deblur.method.frame import deblur
 from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, Motion, RigidMotion
 from restora.tasks.deblur.method.noise import noise_bands
 from restora.tasks.deblur.method.refine import refine, typical_streak
+from restora.tasks.deblur.method.spin.bands import unspin
+from restora.tasks.deblur.method.spin.plan import Spin, plan_spin
 from restora.tasks.deblur.reduced import reduced_field, reduced_kernel
 from restora.tasks.deblur.window import WHOLE, window_around
 
@@ -62,7 +65,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
     def apply(self, frames: Frames[Picture], plan: Motion | Diagnosis) -> Frames[Picture]:
         if isinstance(plan, Diagnosis):
             result = self._repair(plan)
-        elif (result := self._solve(plan)) is None:
+        elif (result := self._unspin(plan) if isinstance(plan, Spin) else self._solve(plan)) is None:
             result = self._repair(self._diagnose())
         return frames if result is None else with_pixels(frames[0], to_pixels(result, self.source.pixels))
 
@@ -92,10 +95,34 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         motion = given = self._given_motion()
         if motion is None:
             return None
+        spin = self._spin()
+        if spin and (spin.radius < math.inf or self._needs_rings()):
+            found = spin.motion
+            reach = (
+                {"spin_radius_px": round(spin.radius / self.source.scale, 1)}
+                if spin.radius < math.inf
+                else {}
+            )
+            self.report.output["motion"] = _describe(found, self.source) | reach | {"refined": found != given}
+            return spin
         if self.options.refine:
             motion = refine(self.image, motion, self.gamma, self._noise(self._length(motion)))
+            # The even gaps between blades or teeth can mislead the spectra, but not the rings.
+            if spin and spin.angle.confirmed and isinstance(motion, RigidMotion):
+                motion = motion if abs(motion.rotation / spin.motion.rotation - 1) < 0.08 else given
         self.report.output["motion"] = _describe(motion, self.source) | {"refined": motion is not given}
         return motion
+
+    def _spin(self) -> Spin | None:
+        spec, photo = self.options.motion, self.source
+        if not (spec and (center := spec.spin_center(*photo.input_size))):
+            return None
+        motion = RigidMotion(spec.rotation, photo.from_input(*center), start=spec.start)
+        return plan_spin(self.image, motion, self.gamma, self.options.refine)
+
+    def _needs_rings(self) -> bool:
+        spec, limit = self.options.motion, self.context.limits.max_blur_px
+        return bool(spec and spec.needs_rings(*self.source.input_size, limit))
 
     def _given_motion(self) -> Given | None:
         inputs, photo = self.context.inputs, self.source
@@ -131,7 +158,7 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
 
     def _solve(self, motion: Motion) -> Tensor | None:
         """The photo without the given motion, or None if the photo contradicts that motion."""
-        length, output, warnings = self._length(motion), self.report.output, self.report.warnings
+        length, warnings = self._length(motion), self.report.warnings
         # A long path from a gyro misses the parallax of near things, which would ring.
         parallax = (length - 40) / 40 if "gyro" in self.context.inputs else 0
         bands = self.bands.square().add((KERNEL_NOISE * min(max(parallax, 0), 3)) ** 2).sqrt()
@@ -142,15 +169,41 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
                 self.blind_network, self.image, done.image, motion, self.gamma, self._noise(length)
             )
         if verdict.contradicted:
-            field = output["motion"]["source"]
-            warnings.append(f"{field} was not used, and the blur was estimated instead. {CONTRADICTED}")
-            if field == "gyro":
-                output["gyro"] = {"used": False, "reason": CONTRADICTED}
+            self._drop_motion()
             return None
         if done.failed_tiles:
             warnings.append(f"{done.failed_tiles} tiles could not be solved, and are as they came.")
         self._report("motion" if length else "none", length, motion)
         return verdict.applied(self.image, done.image)
+
+    def _unspin(self, spin: Spin) -> Tensor | None:
+        """The photo without the spin, or None if the photo contradicts it."""
+        if spin.background_has_detail or self._needs_rings():
+            done = unspin(
+                self.image, spin.motion, self.gamma, spin.radius, progress=self.context.stage(0.1, 0.95)
+            )
+            if self.options.refine and spin.is_contradicted_by(done.misfit):
+                self._drop_motion()
+                return None
+            result = done.image
+        # The tiled solver is cleaner for a short spin, unless still detail shows through the part.
+        elif (solved := self._solve(spin.motion)) is None:
+            return None
+        else:
+            result = spin.confined(self.image, solved)
+        # The mean radius of a disc is two thirds of its edge's.
+        self._report(
+            "motion", min(self._length(spin.motion), abs(spin.motion.rotation) * spin.radius * 2 / 3), spin
+        )
+        return result
+
+    def _drop_motion(self) -> None:
+        field = self.report.output["motion"]["source"]
+        self.report.warnings.append(
+            f"{field} was not used, and the blur was estimated instead. {CONTRADICTED}"
+        )
+        if field == "gyro":
+            self.report.output["gyro"] = {"used": False, "reason": CONTRADICTED}
 
     def _repair(self, diagnosis: Diagnosis) -> Tensor | None:
         """The photo without the blur that was found in it, or None if it is to stay as it is."""

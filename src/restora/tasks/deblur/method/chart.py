@@ -9,6 +9,9 @@ from restora.tasks.deblur.method.motion import Motion, centroids, grid
 
 LONG_SIDE = 960
 CELL = 120
+MAX_DRAWN_PX = (
+    150  # A path that reaches farther from its middle, as a spin's may, is drawn at a reduced size.
+)
 INK = np.array([255, 220, 60], np.float32)
 
 
@@ -31,6 +34,8 @@ def draw_motion(pixels: np.ndarray, motion: Motion) -> np.ndarray:
     )
     offsets, weights = motion.paths(grid(*centres))
     offsets = offsets - centroids(offsets, weights)[:, None]
+    zoom = min(MAX_DRAWN_PX / max(float(offsets.abs().max()), 1), 1)
+    offsets = offsets * zoom
     side = max(2 * int(offsets.abs().max() * 1.15) + 5, 15)
     kernels = rasterise(offsets - side // 2, weights, side, side).expand(rows * columns, -1, -1).numpy()
     cells = np.stack([cv2.resize(kernel, (CELL, CELL), interpolation=cv2.INTER_AREA) for kernel in kernels])
@@ -38,8 +43,8 @@ def draw_motion(pixels: np.ndarray, motion: Motion) -> np.ndarray:
     ink = cells.reshape(rows, columns, CELL, CELL).swapaxes(1, 2).reshape(rows * CELL, columns * CELL, 1)
     chart = np.asarray(backdrop * (1 - ink) + INK * ink).round().astype(np.uint8)
 
-    bar_px, bottom = side // 2, len(chart) - 8
-    cv2.line(chart, (8, bottom), (8 + round(bar_px * CELL / side), bottom), (255, 255, 255), 2)
+    bar_px, bottom = round(side // 2 / zoom), len(chart) - 8
+    cv2.line(chart, (8, bottom), (8 + round(bar_px * zoom * CELL / side), bottom), (255, 255, 255), 2)
     cv2.putText(
         chart,
         f"{bar_px} px",

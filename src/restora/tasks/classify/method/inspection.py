@@ -1,0 +1,106 @@
+"""Where a frame differs from the reference that it matches."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from restora.compute.parallel import torch_unsplit
+from restora.tasks.classify.method.fitting import Fitter, Poses
+from restora.tasks.classify.method.matching import FINE, Ranking, refitted, room
+from restora.tasks.classify.method.rings import Resolution, rings_at
+
+RESOLUTION = Resolution(side=96, rings=36, angles=128)
+MIN_RADIUS, SHORT_SPIN, NEAR = 0.3, 0.4, 0.05
+OFF_MIDDLE = 0.04  # A centre that is farther than this from the reference's middle is doubted.
+CLIPPED = 0.97
+SPOT, SHORT_ARC = (
+    0.028,
+    0.04,
+)  # The smoothing of the difference, as a share of the disc's radius and in radians.
+# A whole part may differ by the sum of: a share of the frame's contrast; its edges, moved by a share of the disc's
+# radius; some times the background's texture, where that shows; and a level for noise. These are for a short spot
+# and for a long one. `python -m recipes.classify.calibrate` gives the rates of error that they lead to.
+TOLERANCES = (0.032, 0.0032, 8.0, 0.026), (0.04, 0.004, 10.0, 0.016)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    center: complex  # Of the spin, as x + iy in shares of the frame's side from its middle.
+    disc_center: complex  # The same, of the disc that was compared.
+    spin: float
+    gamma: float  # The spin blurred the stored values to this power.
+    radius: float  # Of that disc.
+    difference: Tensor  # (rings, angles), in units of what a whole part may differ by.
+    worst: float
+
+
+@torch.inference_mode()
+@torch_unsplit()
+def inspect(ranking: Ranking) -> Inspection:
+    """Compare a frame with its best reference. A difference counts only if no other pose explains it."""
+    first = _compared(ranking, ranking.pose)
+    if not ranking.frame.centre_is_known and abs(complex(ranking.pose.pivots[0])) > OFF_MIDDLE:
+        # A short spin fits nearly as well about any centre, so the fit may have moved its disc away from a defect.
+        centred = _about_the_middle(ranking)
+        other = _compared(centred, centred.pose)
+        if _worst_within(other, first) < max(first.worst, 0.2 * other.worst, 0.8):
+            ranking, first = centred, other
+    if first.worst < 1:
+        return first
+    second = _compared(ranking, refitted(ranking))
+    # A smaller disc may only have left the difference out.
+    return second if second.worst < first.worst and second.radius > first.radius - 0.03 else first
+
+
+def _about_the_middle(ranking: Ranking) -> Ranking:
+    middle = (ranking.pose.centres - ranking.pose.pivots / ranking.pose.rotations)[0]
+    frame, pose = replace(ranking.frame, centre=middle, centre_is_known=True), ranking.pose.about(middle)
+    fitter = Fitter(frame, FINE, max(room(pose), MIN_RADIUS))
+    return replace(ranking, frame=frame, pose=fitter.fit(fitter.reduced(ranking.best), pose, 2).poses)
+
+
+def _worst_within(inspection: Inspection, other: Inspection) -> float:
+    """The largest difference that `inspection` found well inside the disc of the `other`."""
+    points = rings_at(RESOLUTION, RESOLUTION.side, inspection.difference.device).points
+    distances = (inspection.radius * points + (inspection.disc_center - other.disc_center)).abs()
+    return float((inspection.difference * (distances < 0.9 * other.radius)).max())
+
+
+def _compared(ranking: Ranking, pose: Poses) -> Inspection:
+    radius = max(room(pose), MIN_RADIUS)
+    fitter = Fitter(ranking.frame, RESOLUTION, radius)
+    rings = fitter.rings
+    fit = fitter.fit(fitter.reduced(ranking.best), pose, 1)
+    observed = fit.observed[0]
+    model, contrast = (
+        observed[0] - fit.residual[0, 0],
+        (observed.square().sum(0).flatten() @ rings.shares).sqrt(),
+    )
+    # Where the frame is clipped, the reference may well be brighter.
+    residual = fitter.as_rgb(fit.residual)[0]
+    residual = residual.masked_fill(
+        (fitter.as_rgb(fitter.frame_rings(pose))[0] > CLIPPED) & (residual < 0), 0
+    )
+    is_background = ((model - model[-2:].mean()) / (contrast + 1e-4)).square_().neg_().exp_()
+    maps = torch.stack([torch.hypot(*rings.gradient(model)), is_background])
+    # A fit to a short spin says little of its centre, so the frame's own estimate is better unless it is far off.
+    is_vague = (fit.poses.spins[0] < SHORT_SPIN) & (
+        (fit.poses.centres[0] - ranking.frame.centre).abs() < NEAR
+    )
+    centre = torch.where(is_vague, ranking.frame.centre, fit.poses.centres[0])
+    center, disc_center = torch.stack([centre, pose.centres[0]]).tolist()
+    spin, gamma = torch.stack([fit.poses.spins[0], fit.gamma[0]]).tolist()
+
+    # A spin draws a defect out along its ring, and makes it fainter. So short and long spots are both looked for.
+    ratios = []
+    for arc, tolerances in zip((SHORT_ARC, min(max(round(spin / 4, 1), 0.1), 0.5)), TOLERANCES, strict=True):
+        difference = rings.smoothed(residual, SPOT, arc)
+        edges, background = rings.smoothed(maps, 1.5 * SPOT, arc)
+        outermost = difference[:, -4:-1]
+        texture = (outermost - outermost.mean(2, keepdim=True)).square().sum(0).median().sqrt()
+        of_contrast, of_edges, of_texture, of_noise = tolerances
+        allowed = (2 * background).clamp_(max=1).mul_(of_texture * texture).add_(edges, alpha=of_edges)
+        ratios.append(difference.square().sum(0).sqrt_() / (allowed + (of_contrast * contrast + of_noise)))
+    ratio = torch.maximum(*ratios)
+    return Inspection(center, disc_center, spin, min(max(gamma, 1), 2.4), radius, ratio, float(ratio.max()))

@@ -1,0 +1,144 @@
+"""Matching a spun frame against sharp references.
+
+Descriptors shortlist a few references. Those are fitted to the frame coarsely, and the best of them finely.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from restora.compute.constants import constant
+from restora.compute.parallel import torch_unsplit
+from restora.compute.pixels import upload
+from restora.heartbeat import heartbeat
+from restora.tasks.classify.method.fitting import Fitter, Frame, Poses, colour_axes
+from restora.tasks.classify.method.polar import LONG_SPIN
+from restora.tasks.classify.method.rings import Resolution
+from restora.tasks.classify.method.shortlist import Descriptors, best_pivots, describe, shortlist
+from restora.tasks.deblur.method.spin.centre import find_centre
+
+COARSE, FINE = Resolution(side=24, rings=8, angles=32), Resolution(side=48, rings=20, angles=96)
+# The radius of the disc that is compared, as a share of the side. It is larger where both pictures have room.
+RADIUS, MAX_RADIUS = 0.39, 0.48
+MAX_SHORTLIST, MAX_FINALISTS, MAX_OF_ONE_LABEL = 96, 12, 4
+SURE_MISFIT = 0.01  # On generated frames, about three in four right references fit better than this at once.
+STARTING_SPINS = np.radians(range(2, 100, 6))
+DESCRIBED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class References:
+    labels: Sequence[str]
+    descriptors: Descriptors
+    absent: Tensor  # (N,), true for those that have been removed.
+    thumbnails: Callable[[list[int]], np.ndarray]  # It gives those of some rows, (K, side, side, 3) uint8.
+
+
+@dataclass(frozen=True)
+class Ranking:
+    frame: Frame
+    rows: list[int]  # Best first.
+    misfits: list[float]
+    best: Tensor  # The best reference, (1, 3, side, side) in [0, 1].
+    pose: Poses  # Its pose.
+
+
+@torch.inference_mode()
+def described(thumbnails: np.ndarray, device: torch.device) -> Descriptors:
+    parts = []
+    for start in range(0, len(thumbnails), DESCRIBED_AT_ONCE):
+        heartbeat()
+        parts.append(describe(_planes(thumbnails[start : start + DESCRIBED_AT_ONCE], device)))
+    return Descriptors.joined(parts)
+
+
+@torch.inference_mode()
+def rank(references: References, thumbnail: np.ndarray, centre: complex | None) -> Ranking:
+    """The references that best explain a frame. `centre` is in shares of its side, from its middle."""
+    device = references.absent.device
+    planes = _planes(thumbnail[None], device)
+    with torch_unsplit():
+        estimate = (
+            find_centre(planes[0].mean(0)) if centre is None else constant(centre, device, torch.cfloat)
+        )
+    frame = Frame(planes, constant(colour_axes(thumbnail), device), estimate, centre is not None)
+    count = min(round(8 * len(references.labels) ** 0.25), MAX_SHORTLIST)
+    found = shortlist(references.descriptors, references.absent, frame, count)
+    with torch_unsplit():
+        about_middles = Poses(found.middles, 0 * found.middles, found.rotations, found.spins)
+        rows, likely = found.rows.tolist(), slice(found.likely)
+        first = _best_of(
+            frame, references, rows[likely], about_middles[likely].about(estimate), thorough=False
+        )
+        if first.misfits[0] < SURE_MISFIT:
+            return first
+        # Either no reference fits well, or the right one started from a wrong pose. More are tried, from other poses.
+        pivots = best_pivots(_planes(references.thumbnails(rows), device), planes, estimate)
+        starts = [Poses(estimate.expand(len(rows)), *pivots)]
+        if centre is None:  # Long straight edges can mislead the estimate of the centre.
+            starts.append(about_middles)
+        second = _best_of(frame, references, rows * len(starts), Poses.joined(starts), thorough=True)
+    return min(first, second, key=lambda ranking: ranking.misfits[0])
+
+
+@torch.inference_mode()
+def refitted(ranking: Ranking) -> Poses:
+    """The best reference's best pose, from a start at each of many spins.
+
+    A part with even teeth or holes has several poses that nearly fit, and `rank` may have ended at a wrong one.
+    """
+    fitter = Fitter(ranking.frame, FINE, max(room(ranking.pose), RADIUS))
+    spins = constant(STARTING_SPINS, ranking.best.device)
+    small = fitter.reduced(ranking.best).expand(len(spins) + 1, -1, -1, -1)
+    poses = replace(Poses.joined([ranking.pose.about(ranking.frame.centre)] * len(spins)), spins=spins)
+    fit = fitter.fit(small, Poses.joined([ranking.pose, fitter.turned(small[1:], poses, keep_spins=True)]), 3)
+    return fit.poses[(fit.misfits * (1 + (fit.poses.spins > LONG_SPIN) / 2)).argmin()[None]]
+
+
+def room(poses: Poses) -> float:
+    """The radius of the largest disc that lies within both the frame and the first pose's reference."""
+    centre, pivot, rotation = torch.stack([poses.centres[0], poses.pivots[0], poses.rotations[0]]).tolist()
+    ours, theirs = (MAX_RADIUS - max(abs(point.real), abs(point.imag)) for point in (centre, pivot))
+    return float(min(ours, theirs / abs(rotation)))
+
+
+def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses, thorough: bool) -> Ranking:
+    device = frame.planes.device
+    planes = _planes(references.thumbnails(rows), device)
+    # So coarse a picture of a round part hardly shows its centre, which would drift.
+    fitter = Fitter(frame if thorough else replace(frame, centre_is_known=True), COARSE, RADIUS)
+    fit = fitter.fit(fitter.reduced(planes), poses, 5 if thorough else 2)
+    coarse = fit.misfits.tolist()
+    places, others = _finalists(coarse, [references.labels[row] for row in rows])
+
+    kept = constant(places, device, torch.long)
+    planes, poses = planes[kept], fit.poses[kept]
+    fitter = Fitter(frame, FINE, max(room(poses), RADIUS))
+    small = fitter.reduced(planes)
+    for _ in range(1 + thorough):
+        fit = fitter.fit(small, fitter.turned(small, poses), 2)
+        poses = fit.poses
+    misfits, order = (x.tolist() for x in fit.misfits.sort())
+    ranked = [rows[place] for place in (*(places[x] for x in order), *others)]
+    misfits += [max(coarse[place], misfits[-1]) for place in others]
+    best = slice(order[0], order[0] + 1)
+    return Ranking(frame, ranked, misfits, planes[best], poses[best])
+
+
+def _finalists(misfits: list[float], labels: list[str]) -> tuple[list[int], list[int]]:
+    """The places of the candidates that may yet be best, and of the rest. Both are sorted, best first."""
+    kept, others, counts, least = list[int](), list[int](), Counter[str](), min(misfits)
+    for place in sorted(range(len(misfits)), key=misfits.__getitem__):
+        counts[labels[place]] += 1
+        is_close = misfits[place] < 2.5 * least + 0.02 and counts[labels[place]] <= MAX_OF_ONE_LABEL
+        (kept if is_close and len(kept) < MAX_FINALISTS else others).append(place)
+    return kept, others
+
+
+def _planes(thumbnails: np.ndarray, device: torch.device) -> Tensor:
+    pixels = upload(np.asarray(thumbnails), device).permute(0, 3, 1, 2)
+    return pixels.contiguous().float().mul_(1 / 255)

@@ -1,0 +1,166 @@
+"""Finding the few references that a frame may show, from small descriptors of all of them.
+
+A reference is described once, by ring harmonics about its middle. The frame is described at many views, one of which
+lies near that middle. The search is exact, and takes a few matrix products.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from restora.compute.constants import constant
+from restora.heartbeat import heartbeat
+from restora.tasks.classify.method.fitting import Frame
+from restora.tasks.classify.method.polar import best_spin
+from restora.tasks.classify.method.rings import Resolution, Rings, rings_at
+
+RESOLUTION, RADIUS, ORDERS = Resolution(side=24, rings=8, angles=20), 0.38, 7
+OPPONENT = ((1 / 3, 1 / 3, 1 / 3), (0.7, 0, -0.7), (-0.5, 1, -0.5))
+# How far a reference's middle may lie from the frame's, or from a given centre. All are shares of the side.
+REACH, VIEW_STEP = 0.19, 0.04
+SCALES = (1.0, 0.92, 1.08)
+# A gallery that is larger than this is first sifted down to it, by fewer harmonics at one scale.
+SIFTED, SIFTING_ORDERS = 1500, 4
+# A mean colour that differs by much more than these counts against a reference, but never rules it out.
+EXPOSURE_CHANGE, HUE_CHANGE, DARK, COLOUR_WEIGHT = 0.5, 0.1, 0.05, 0.4
+LIKELY, MIN_LIKELY = (
+    1.2,
+    5,
+)  # The log of how much worse than the best a likely reference may fit, and their least number.
+ROWS_AT_ONCE = 512
+TURNS, SPINS = 40, np.radians([0, 25, 40, 55, 70, 85, 105, 135, 180, 360])
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    directions: (
+        Tensor  # (orders, N, values): each harmonic of all rings, at about unit length. Complex as pairs.
+    )
+    lengths: Tensor  # (orders, N)
+    colours: Tensor  # (N, 3): the disc's mean colour, in units of how much light may change it.
+
+    def __getitem__(self, rows: slice | Tensor) -> "Descriptors":
+        return Descriptors(self.directions[:, rows], self.lengths[:, rows], self.colours[rows])
+
+    @classmethod
+    def joined(cls, parts: list["Descriptors"]) -> "Descriptors":
+        directions, lengths, colours = zip(
+            *((x.directions, x.lengths, x.colours) for x in parts), strict=True
+        )
+        return cls(torch.cat(directions, 1), torch.cat(lengths, 1), torch.cat(colours))
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Each tensor is (K,), best first."""
+
+    rows: Tensor
+    middles: Tensor  # Where the reference's middle lies in the frame, as x + iy.
+    rotations: Tensor  # Complex. It takes a step in the frame to one in the reference.
+    spins: Tensor
+    likely: int  # How many of them stand out from the rest.
+
+
+def describe(planes: Tensor) -> Descriptors:
+    """The descriptors of references, (N, 3, side, side) in [0, 1]."""
+    middles = planes.new_zeros(len(planes), 1, dtype=torch.cfloat)
+    return _described(planes, middles, middles + RADIUS)
+
+
+def shortlist(references: Descriptors, absent: Tensor, frame: Frame, count: int) -> Shortlist:
+    """The `count` best references for a frame. `absent`, (N,), is true for those that have been removed."""
+    grid, sizes = _views(absent.device)
+    # Each scale has a view at the spin's centre, which is where the middle of a part usually lies.
+    grid = torch.cat([frame.centre[None], grid + frame.centre * frame.centre_is_known])
+    places, scales = grid.repeat(len(sizes)), sizes.repeat_interleave(len(grid))
+    views, rows = _described(frame.planes, places[None], RADIUS * scales[None]), (~absent).nonzero()[:, 0]
+    if len(rows) > SIFTED:
+        likeness = _likeness(references, views[: len(grid)], SIFTING_ORDERS, best_only=True)
+        likeness -= SIFTING_ORDERS * _colour_gap(references.colours, views.colours[: len(grid)].mean(0))
+        rows = likeness.masked_fill_(absent, -math.inf).topk(SIFTED, sorted=False).indices
+    of_views = _likeness(references[rows], views, ORDERS)
+    likeness, best_views = of_views.topk(2, 1)
+    best_views = torch.cat([best_views, len(grid) * of_views[:, :: len(grid)].argmax(1, keepdim=True)], 1)
+    gaps = _colour_gap(references.colours[rows], views.colours[best_views[:, 0]])
+    kept = (likeness[:, 0] - ORDERS * gaps).topk(min(3 * count + 8, len(rows))).indices
+    rows, best_views = rows[kept].repeat_interleave(3), best_views[kept].flatten()
+
+    theirs, ours = (_harmonics(x) for x in (references[rows], views[best_views]))
+    misfits, turns, spins = best_spin(ours, theirs, TURNS, constant(SPINS, absent.device))
+    misfits, view = misfits.view(-1, 3).min(1)
+    costs, kept = ((misfits + 0.02).log() + 10 * gaps[kept]).topk(min(count, len(view)), largest=False)
+    likely = min(max(int((costs < costs[0] + LIKELY).sum()), MIN_LIKELY), count // 2)
+    chosen = 3 * kept + view[kept]
+    view = best_views[chosen]
+    rotations = torch.polar(1 / scales.real[view], turns[chosen])
+    return Shortlist(rows[chosen], places[view], rotations, spins[chosen], likely)
+
+
+def best_pivots(planes: Tensor, frame: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each reference, the point that lies at the frame's `centre`, and the rotation and spin. Each is (K,).
+
+    This is slower than taking them from the shortlist, but holds however far that point is from the middle.
+    """
+    places = _views(frame.device)[0]
+    arms = torch.full_like(places[None], RADIUS)
+    theirs = _harmonics(_described(planes, places.expand(len(planes), -1), arms))
+    ours = _harmonics(_described(frame, centre.view(1, 1), arms[:, :1]))
+    misfits, turns, spins = best_spin(ours, theirs, TURNS, constant(SPINS, frame.device))
+    best = misfits.view(len(planes), -1).argmin(1)
+    chosen = best + len(places) * torch.arange(len(planes), device=frame.device)
+    return places[best], torch.exp(1j * turns[chosen]), spins[chosen]
+
+
+def _described(planes: Tensor, centres: Tensor, arms: Tensor) -> Descriptors:
+    rings: Rings = rings_at(RESOLUTION, planes.shape[-1], planes.device)
+    small, opponent = rings.reduced(planes), constant(OPPONENT, planes.device)
+    small = (opponent @ small.flatten(2)).view(small.shape)
+    values = (
+        rings.sample(small, centres, arms).unflatten(2, (-1, RESOLUTION.rings)).transpose(1, 2).flatten(0, 1)
+    )
+    brightness, hue = (values.flatten(2) @ rings.shares).split([1, 2], 1)
+    colours = torch.cat(
+        [(brightness + DARK).log() / EXPOSURE_CHANGE, hue / (brightness + DARK) / HUE_CHANGE], 1
+    )
+    spectrum = rings.harmonics(values, ORDERS).permute(3, 0, 1, 2)
+    directions = torch.view_as_real(spectrum).flatten(2)
+    power = directions.square().sum(2)
+    # A harmonic that holds next to nothing is not raised to unit length.
+    lengths = (power + 0.01 * power.mean(0) + 1e-7).sqrt()
+    return Descriptors(directions / lengths[..., None], lengths, colours)
+
+
+def _likeness(references: Descriptors, views: Descriptors, orders: int, best_only: bool = False) -> Tensor:
+    """(N, views): the sum of each harmonic's correlation, which no rotation, spin or exposure changes."""
+    ours = views.directions[:orders]
+    turned = torch.view_as_real(torch.view_as_complex(ours[1:].unflatten(2, (-1, 2))) * 1j).flatten(2)
+    first, both, parts = ours[0].T, torch.cat([ours[1:], turned], 1).mT.contiguous(), []
+    for theirs in references.directions[:orders].split(ROWS_AT_ONCE, 1):
+        real, imaginary = torch.bmm(theirs[1:], both).square_().chunk(2, 2)
+        likeness = (real + imaginary).sqrt_().sum(0).addmm_(theirs[0], first)
+        parts.append(likeness.amax(1) if best_only else likeness)
+    heartbeat()
+    return torch.cat(parts)
+
+
+def _colour_gap(theirs: Tensor, ours: Tensor) -> Tensor:
+    distance = (theirs - ours).square().sum(1)
+    return COLOUR_WEIGHT * distance / (distance + 4)
+
+
+def _harmonics(descriptors: Descriptors) -> Tensor:
+    """(N, values, orders), complex."""
+    scaled = descriptors.directions * descriptors.lengths[..., None]
+    return torch.view_as_complex(scaled.unflatten(2, (-1, 2))).permute(1, 2, 0)
+
+
+@cache
+def _views(device: torch.device) -> tuple[Tensor, Tensor]:
+    """The places of a hexagonal grid, and the scales. Both are complex."""
+    steps = np.arange(-8, 9) * VIEW_STEP
+    grid = np.add.outer(steps, steps * np.exp(1j * math.pi / 3)).ravel()
+    return constant(grid[np.abs(grid) <= REACH], device, torch.cfloat), constant(SCALES, device, torch.cfloat)
