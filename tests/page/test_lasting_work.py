@@ -137,6 +137,20 @@ def test_a_large_file_goes_on_from_where_it_broke_off_and_its_job_then_starts(vi
     assert sent.content == path.read_bytes()
 
 
+def test_a_file_that_the_service_has_dropped_is_asked_for_again(visit, idle, tmp_path):
+    (path := tmp_path / "a.png").write_bytes(HAZY)
+    user = visit(idle, "ann")
+    with user.page.expect_request(lambda sent: sent.method == "PATCH") as chunk:
+        user["#files"].set_input_files(path)
+    user.sees("#drafts", "Ready")
+    idle.http.delete(chunk.value.url, headers={"Authorization": "Bearer ann", "Tus-Resumable": "1.0.0"})
+    user.page.reload()
+    user.sees("#stage", "The service no longer has a.png.")
+    user["#stage input[type=file]"].set_input_files(path)
+    expect(user["photo-viewer img"]).to_be_visible()
+    expect(user["#drafts li"]).to_have_count(1)
+
+
 def test_enter_twice_starts_one_job_and_only_a_confirmed_cancel_ends_it(visit, idle):
     user = visit(idle, "bob")
     user.drop({"a.png": HAZY})

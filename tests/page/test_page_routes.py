@@ -4,10 +4,14 @@ import io
 import random
 from types import SimpleNamespace
 
+import pytest
 from PIL import Image
 
 from restora.limits import Limits
 from restora.media.image import preview
+from restora.tasks.params import SERVICE_FIELDS
+from restora.tasks.registry import TASKS
+from restora_api.workbench.forms import describe_task
 from restora_api.workbench.sources import Source
 from tests.page.user import HAZY, SHARP
 from tests.pictures import decode, encode
@@ -27,6 +31,22 @@ def test_a_jobs_input_serves_another_task_and_only_its_owner(idle):
     second = idle.post("deblur", ann, image_url=url).json()["id"]
     idle.http.delete(f"/v1/jobs/{first}", headers=ann)
     assert idle.http.get(f"/v1/jobs/{second}/inputs/image/0", headers=ann).content == HAZY
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_a_tasks_form_has_all_its_fields_and_its_page_names_no_other(task):
+    def paths(fields, prefix=""):
+        for field in fields:
+            yield prefix + field["name"]
+            yield from paths(field.get("fields", []), f"{prefix}{field['name']}.")
+
+    variants, known = describe_task(task)["variants"], set()
+    for variant in task.variants:
+        described = variants[variant.input_noun]
+        names = {described["input"], *(field["name"] for field in described["fields"])}
+        assert names == set(variant.field_names) - SERVICE_FIELDS
+        known.update(paths(described["fields"]))
+    assert {*task.page.first, *task.page.controls, *task.page.presets, *task.page.sample.fields} <= known
 
 
 def test_a_preview_is_bounded_whatever_side_is_asked_for(tmp_path, monkeypatch):

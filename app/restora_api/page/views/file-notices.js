@@ -39,6 +39,13 @@ function sideFiles(task, entry) {
   return sentences.length && callout("note", sentences.join(" "));
 }
 
+function needsChoosingAgain([first, ...others]) {
+  const cause = hasExpired(first) ? "The service no longer has" : "The upload stopped for";
+  const [names, pronoun] = others.length ? [`${first.name} and ${others.length} more`, "them"] : [first.name, "it"];
+  const again = chooser("", { multiple: true, onfiles: takeFiles }, "Choose again");
+  return callout("caution", `${cause} ${names}. Choose ${pronoun} again to go on.`, again);
+}
+
 export function fileNotices(subject, entry) {
   const task = currentTask();
   const waiting = subject.entries.flatMap(filesOf).filter((file) => isPaused(file) || hasExpired(file));
@@ -47,12 +54,7 @@ export function fileNotices(subject, entry) {
   const include = () => editSubject(({ entries }) => entries.forEach((each) => (each.aside = false)));
   return [
     subject.notice && callout("caution", subject.notice),
-    waiting.length &&
-      callout(
-        "caution",
-        `${hasExpired(waiting[0]) ? "The service no longer has" : "The upload stopped for"} ${waiting[0].name}${waiting.length > 1 ? ` and ${waiting.length - 1} more` : ""}. Choose ${waiting.length > 1 ? "them" : "it"} again to go on.`,
-        chooser("", { multiple: true, onfiles: takeFiles }, "Choose again"),
-      ),
+    waiting.length && needsChoosingAgain(waiting),
     filesOf(entry).map(
       (file) => file.problem && callout("error", file === entry.file ? file.problem : `${file.name}: ${file.problem}`),
     ),
