@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from restora.tasks.registry import TASKS
 from tests.page.user import HAZY, SHARP, payloads
+from tests.parts import frame_of, gear
 from tests.pictures import decode, encode
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -40,6 +41,23 @@ def test_each_task_runs_its_sample_and_shows_what_it_declares(visit, service):
         expect(user["#changed"]).to_have_count(0)
         if name in ("enhance", "analyze"):
             expect(user[".scores .label"]).to_have_text(["Blur", "Haze"])
+
+
+def test_a_gallerys_verdicts_are_shown(visit, service):
+    references = [("images", (f"gear{teeth}.png", encode(frame_of(gear(teeth))))) for teeth in (12, 18)]
+    service.http.put("/v1/galleries/page-gears", files=references).raise_for_status()
+    user = visit(service)
+    user.pick("Classify")
+    user["#field-gallery"].select_option("page-gears")
+    frames = frame_of(gear(12, holes=(120, 240)), 0.2), frame_of(gear(12), np.pi / 3), SHARP
+    user.drop({f"{index}.png": encode(frame) for index, frame in enumerate(frames)})
+    user.start()
+    expect(user["#batch .status"]).to_contain_text(["but it differs", "Either gear1", "None of these"])
+    user["#batch a"].first.click()
+    user.sees("#verdict", "does not fit its reference")
+    user["#artifacts"].scroll_into_view_if_needed()
+    expect(user["#artifacts img"]).to_have_count(2)
+    service.http.delete("/v1/galleries/page-gears")
 
 
 def test_an_unchanged_photo_is_not_compared_and_has_a_next_step(visit, service):
