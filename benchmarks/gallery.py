@@ -1,16 +1,50 @@
-"""A query's time and accuracy against 200 and 2,000 references, which are tiles of a folder of photos."""
+"""A query's time and accuracy through HTTP, against galleries of up to 100,000 tiles of a folder of photos.
+
+The tiles are written straight into the service's storage, as the thumbnails that an upload would leave there.
+"""
 
 import argparse
-import statistics
+import time
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
 
-from benchmarks.harness import encode, serving
+from benchmarks.harness import Service, encode, redis_running, serving
 from recipes.photos import read_folder
+from restora.service.backend import Backend
+from restora.service.settings import Settings
+from restora_api.guard import LOCAL_OWNER
 
-SIDE, QUERIES = 96, 40
+SIDE, STRIDE, MIN_CONTRAST = 96, 48, 20
+SEGMENT_SIZE = 10_000
+
+
+class Tiles:
+    """Tiles with some contrast, at three sizes of each photo. Each also comes mirrored, as a negative, and both."""
+
+    def __init__(self, folder: Path, rng: np.random.Generator) -> None:
+        photos = [
+            cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+            for photo in read_folder(folder).values()
+            for scale in (1, 0.5, 0.25)
+        ]
+        cut = (
+            photo[top : top + SIDE, left : left + SIDE]
+            for photo in photos
+            for top in range(0, len(photo) - SIDE + 1, STRIDE)
+            for left in range(0, photo.shape[1] - SIDE + 1, STRIDE)
+        )
+        self.cut = [tile for tile in cut if cv2.meanStdDev(tile)[1].mean() > MIN_CONTRAST]
+        self.order = rng.permutation(4 * len(self.cut))
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        index, variant = divmod(self.order[number], 4)
+        tile = cv2.flip(self.cut[index], 1) if variant % 2 else self.cut[index]
+        return np.ascontiguousarray(~tile if variant > 1 else tile)
 
 
 def another_shot(tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -31,35 +65,56 @@ def another_shot(tile: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     ).astype(np.uint8)
 
 
+def store(backend: Backend, tiles: Tiles, numbers: range) -> None:
+    for start in numbers[::SEGMENT_SIZE]:
+        part, segment_id = range(start, min(start + SEGMENT_SIZE, numbers.stop)), uuid.uuid4().hex
+        backend.storage.path(f"galleries/{segment_id}/input").mkdir(parents=True)
+        segment = backend.galleries.files.write(segment_id, list(map(str, part)), (tiles[x] for x in part))
+        (backend.galleries.add if start else backend.galleries.put)(LOCAL_OWNER, "tiles", segment)
+
+
+def measure(
+    service: Service, tiles: Tiles, count: int, queries: int, rng: np.random.Generator
+) -> Iterator[str]:
+    def query(number: int) -> tuple[bool, bool, float]:
+        done = service.run("classify", encode(another_shot(tiles[number], rng), ".png"), gallery="tiles")
+        output = done.job["output"]
+        is_sure = output["matched"] and not output["ambiguous"]
+        return output["predictions"][0]["label"] == str(number), is_sure, done.seconds
+
+    indexing_s = query(0)[2]
+    right, sure, seconds = map(np.array, zip(*map(query, rng.integers(count, size=queries)), strict=True))
+    yield from (f"{count:,}", f"{100 * right.mean():.1f}", f"{100 * (sure & ~right).mean():.1f}")
+    yield f"{np.median(seconds):.3f} / {np.quantile(seconds, 0.95):.3f}"
+    yield f"{indexing_s:.1f}"
+    started, one = time.perf_counter(), {"images": (f"{count}.png", encode(tiles[count], ".png"))}
+    service.http.post("/v1/galleries/tiles/images", files=one).raise_for_status()
+    query(count)
+    yield f"{time.perf_counter() - started:.2f}"
+    yield f"{service.peak_gigabytes():.2f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gallery", description=__doc__)
     parser.add_argument("photos", type=Path)
-    rng, times = np.random.default_rng(0), []
-    tiles = [
-        photo[top : top + SIDE, left : left + SIDE]
-        for photo in read_folder(parser.parse_args().photos).values()
-        for top in range(0, len(photo) - SIDE, 2 * SIDE)
-        for left in range(0, photo.shape[1] - SIDE, 2 * SIDE)
-    ]
-    tiles = [tiles[index] for index in rng.permutation(len(tiles)) if tiles[index].std((0, 1)).mean() > 20]
-    with serving() as service:
-        for count in (200, 2000):
-            files = [
-                ("images", (f"{index}.png", encode(tile, ".png"))) for index, tile in enumerate(tiles[:count])
-            ]
-            service.http.put("/v1/galleries/tiles", files=files).raise_for_status()
-            done = [
-                service.run("classify", encode(another_shot(tile, rng), ".png"), gallery="tiles")
-                for tile in tiles[:QUERIES]
-            ]
-            right = np.mean(
-                [x.job["output"]["predictions"][0]["label"] == str(index) for index, x in enumerate(done)]
-            )
-            times.append(statistics.median(x.seconds for x in done))
-            print(
-                f"{len(files)} references: {right:.0%} right; {times[-1]:.2f} s, "
-                f"{times[-1] / times[0]:.1f} times the first; indexing {done[0].seconds:.1f} s"
-            )
+    parser.add_argument("--sizes", type=int, nargs="+", default=[200, 2000, 100_000])
+    parser.add_argument("--queries", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    tiles, stored = Tiles(args.photos, rng := np.random.default_rng(args.seed)), 0
+    if len(tiles.order) <= max(args.sizes):
+        raise SystemExit(f"These photos give only {len(tiles.order):,} tiles.")
+    print(
+        "| References | Right, % | Wrong and sure, % | Median / 95th percentile, s | First query, s "
+        "| Adding one and a query, s | Worker's peak, GB |"
+    )
+    with TemporaryDirectory() as folder, redis_running(folder) as url:
+        backend = Backend(Settings(redis_url=url, storage_url=f"{folder}/files", data_dir=Path(folder)))
+        with serving(redis_url=url, storage_url=f"{folder}/files") as service:
+            for count in sorted(args.sizes):
+                store(backend, tiles, range(stored, count))
+                print("|", " | ".join(measure(service, tiles, count, args.queries, rng)), "|", flush=True)
+                stored = count + 1
 
 
 if __name__ == "__main__":

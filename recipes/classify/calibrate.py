@@ -6,18 +6,25 @@ The thresholds were chosen on other parts than the default seed draws.
 import argparse
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recipes.classify.parts import Conditions, Part, defects_of, draw, photograph, random_part, sibling
+from restora.cli.own_classifier import SIDE, VARIETY
 from restora.media.image.picture import Picture
 from restora.media.image.thumbnail import GALLERY_SIDE, thumbnail
 from restora.tasks.classify.method.inspection import inspect
 from restora.tasks.classify.method.matching import References, described, rank
+from restora.tasks.classify.method.network import OpenSetNetwork
 from restora.tasks.classify.method.verdict import verdict_on
+from restora.train.classifier import Examples, ValidationSet, fit_classifier
+from restora.train.open_set import fit_limits
 
 CONDITIONS = {
     "Clean": Conditions(),
@@ -74,13 +81,47 @@ def errors(found: list[Trial]) -> str:
     )
 
 
+@torch.no_grad()
+def model_rates(rng: np.random.Generator, count: int) -> Iterator[tuple[str, float]]:
+    """Train a model on ten sharp photos of each of five parts, and give the share of frames that it matches."""
+
+    def small(frames: Iterable[np.ndarray]) -> Tensor:
+        return torch.from_numpy(np.array([thumbnail(Picture(x), SIDE) for x in frames])).permute(0, 3, 1, 2)
+
+    def matched(drawings: Iterable[tuple[np.ndarray, np.ndarray]], conditions: Conditions) -> float:
+        images = small(photograph(x, rng.uniform(0, math.pi / 2), conditions, rng) for x in drawings) / 255
+        return float((network.novelty(images, network(images).argmax(1)) <= 1).float().mean())
+
+    drawn, studio = (
+        [draw(random_part(rng), rng) for _ in range(5)],
+        Conditions(exposure=0.05, offset=0.02, zoom=0.02),
+    )
+    classes, held = torch.arange(50) // 10, np.arange(50) % 5 == 0
+    examples = Examples(small(photograph(drawn[x], 0, studio, rng) for x in classes).contiguous(), classes)
+    network = OpenSetNetwork(list("abcde"), SIDE, 3)
+    with TemporaryDirectory() as folder, torch.enable_grad():
+        fit_classifier(
+            network, examples[~held], ValidationSet(examples[held]), Path(folder, "a"), 0.1, VARIETY, 0
+        )
+    fit_limits(network, examples[~held], examples[held], VARIETY)
+    for name, conditions in CONDITIONS.items():
+        yield name, matched((drawn[x % 5] for x in range(count)), conditions)
+    yield "Other parts", matched((draw(random_part(rng), rng) for _ in range(count)), Conditions())
+    yield "An empty belt", matched([(drawn[0][0], 0 * drawn[0][1])] * count, CONDITIONS["All at once"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m recipes.classify.calibrate", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--galleries", type=int, default=3)
     parser.add_argument("--frames", type=int, default=50, help="for each gallery and condition")
+    parser.add_argument("--model", action="store_true", help="measure a trained model in place of galleries")
     args = parser.parse_args()
     rng, found = np.random.default_rng(args.seed), defaultdict[str, list[Trial]](list)
+    if args.model:
+        for name, share in model_rates(rng, args.frames):
+            print(f"{name}: {share:.0%} matched")
+        return
     for _ in range(args.galleries):
         parts = [random_part(rng) for _ in range(PARTS)]
         parts += [sibling(part, rng) for part in parts[:SIBLINGS]]

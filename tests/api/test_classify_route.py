@@ -1,3 +1,6 @@
+import dataclasses
+import json
+import shutil
 from pathlib import Path
 
 import cv2
@@ -6,6 +9,11 @@ import pytest
 from PIL import Image
 from skimage import data
 
+from restora.local import LocalRunner
+from restora.model_store import ModelStore
+from restora.service.settings import Settings
+from restora.tasks.registry import TASKS
+from tests.parts import fan, frame_of
 from tests.pictures import encode, spun
 from tests.running import WAIT, restora
 
@@ -102,3 +110,22 @@ def test_a_model_trained_from_folders_is_served_by_name(service, tmp_path):
     for label, (top, left) in places.items():
         job = classify(service, spun(PHOTO[top : top + 120, left : left + 120], 1.0), model="things")
         assert (job["model"]["name"], job["output"]["predictions"][0]["label"]) == ("things", label)
+        assert job["output"]["matched"] is True
+    strangers = np.full((120, 120, 3), 40, np.uint8), data.gravel()[:120, :120], frame_of(fan(), 0.3)
+    assert [classify(service, x, model="things")["output"]["matched"] for x in strangers] == [False] * 3
+
+
+def test_an_own_model_of_an_earlier_release_still_names_a_class(tmp_path):
+    """The bundled `digits` has the format of those models. The manifests of 0.2.0 had no interface."""
+    bundled = ModelStore()
+    entry = dataclasses.asdict(bundled.entry("digits")) | {"name": "mine"}
+    assert entry.pop("interface")["version"] == 1
+    (folder := tmp_path / "files/models").mkdir(parents=True)
+    shutil.copy(bundled.folder / entry["file"], folder)
+    (folder / "manifest.json").write_text(json.dumps({"format_version": 1, "models": [entry]}))
+    files, runner = (
+        {"image": [Path(__file__).parents[2] / "samples/digit.jpg"]},
+        LocalRunner(Settings(data_dir=tmp_path)),
+    )
+    output = runner.run(TASKS["classify"], files, {"model": "mine"}, tmp_path).output
+    assert (output["predictions"][0]["label"], output["matched"]) == ("3", None)

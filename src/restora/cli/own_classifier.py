@@ -17,13 +17,14 @@ from restora.model_store import ModelStore
 from restora.service.s3 import S3
 from restora.service.settings import Settings
 from restora.service.storage import open_storage
-from restora.tasks.classify.method.network import InvariantNetwork
+from restora.tasks.classify.method.network import OpenSetNetwork
 from restora.tasks.extensions import files_in
 from restora.tasks.params import NAME
 from restora.tasks.registry import companion_models
 from restora.train.classifier import Examples, ValidationSet, fit_classifier
 from restora.train.loader import default_loaders
 from restora.train.loop import Stopped
+from restora.train.open_set import fit_limits
 from restora.train.publish import publish_if_better, recipe_of
 
 # No calibration of these three is on record.
@@ -47,7 +48,7 @@ def train_classifier(settings: Settings, folder: Path, name: str, minutes: float
     held_out, device = ValidationSet(examples[held]), pick_device(settings.device)
 
     torch.manual_seed(0)
-    network = InvariantNetwork(labels, SIDE, 3).to(device)
+    network = OpenSetNetwork(labels, SIDE, 3).to(device)
     with TemporaryDirectory() as scratch, typer.progressbar(length=100, label="Training") as bar:
         try:
             done = fit_classifier(
@@ -62,6 +63,7 @@ def train_classifier(settings: Settings, folder: Path, name: str, minutes: float
             )
         except Stopped:  # Its checkpoint is not kept, so it cannot resume.
             raise SetupError("Training was stopped, and no model was saved.") from None
+    fit_limits(network, examples[~held], examples[held], VARIETY)
     accuracy = held_out.accuracy(network)
     print(f"Held-out accuracy: {accuracy:.1%}, on {held.sum()} images under 10 to 90 degrees of spin.")
 

@@ -61,3 +61,23 @@ def reframe(images: Tensor, rng: np.random.Generator, amount: float, turn: bool 
     ).to(images)
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+def as_on_a_line(images: Tensor, simulator: SpinSimulator, rng: np.random.Generator, amount: float) -> Tensor:
+    """Frames of `images`, (B, C, side, side), with every change that should not make them strangers to their class.
+
+    Their framing varies by about `amount` of the side. So do their exposure, shading, tint and noise, in proportion.
+    """
+    count, channels, side, _ = images.shape
+
+    def normal(deviation: float, *shape: int) -> Tensor:
+        return torch.from_numpy(rng.standard_normal(shape, np.float32)) * deviation
+
+    ramp, (across, down) = torch.linspace(-1, 1, side), normal(3 * amount, 2, count, 1, 1, 1)
+    light = normal(4 * amount, count, 1, 1, 1) + normal(amount, count, channels, 1, 1)
+    images = (reframe(images, rng, amount) * (light + across * ramp + down * ramp[:, None]).exp()).clamp(0, 1)
+    steps = rng.integers(0, simulator.steps + 1, 8)
+    # A camera blurs light, and a drawing program stored values.
+    parts = zip(images.chunk(8), steps.tolist(), (2.2, 2.2, 2.2, 1.0) * 2, strict=False)
+    blurred = torch.cat([simulator.blur(part**gamma, step) ** (1 / gamma) for part, step, gamma in parts])
+    return (blurred + normal(NOISE, count, 1, 1, 1) * normal(1, *images.shape)).clamp(0, 1)

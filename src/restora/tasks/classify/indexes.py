@@ -52,7 +52,7 @@ def _built(gallery: Gallery, device: torch.device) -> _Index:
         names, pixels = segment.load()
         labels += names
         parts.append(known.get(segment.key) or described(pixels, device))
-    starts = list(accumulate((len(part.colours) for part in parts), initial=0))
+    starts = list(accumulate((len(part.tones) for part in parts), initial=0))
     absent = np.zeros(len(labels), bool)
     absent[[start + x for segment, start in zip(segments, starts, strict=False) for x in segment.removed]] = (
         True

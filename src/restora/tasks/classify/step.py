@@ -79,11 +79,14 @@ def _by_model(model: Model, picture: Picture, center: Centre) -> dict[str, Any]:
         torch.from_numpy(thumbnail(picture, network.side, square)).permute(2, 0, 1)[None].to(model.device)
         / 255
     )
-    scores = network(image.mean(1, keepdim=True) if network.channels == 1 else image)[0].softmax(0)
+    image = image.mean(1, keepdim=True) if network.channels == 1 else image
+    scores = network(image)[0].softmax(0)
     if not scores.isfinite().all():
         raise FloatingPointError("The network gave no finite result.")
+    knows_limits = model.entry.interface.version >= 2
     best = zip(*(x.tolist() for x in scores.topk(min(PREDICTIONS, len(scores)))), strict=True)
     return {
         "predictions": [{"label": network.labels[index], "score": round(score, 4)} for score, index in best],
         "center": list(square[:2]),
+        "matched": bool(network.novelty(image, scores.argmax()[None]) <= 1) if knows_limits else None,
     }

@@ -24,8 +24,9 @@ from restora.tasks.deblur.method.spin.centre import find_centre
 COARSE, FINE = Resolution(side=24, rings=8, angles=32), Resolution(side=48, rings=20, angles=96)
 # The radius of the disc that is compared, as a share of the side. It is larger where both pictures have room.
 RADIUS, MAX_RADIUS = 0.39, 0.48
-MAX_SHORTLIST, MAX_FINALISTS, MAX_OF_ONE_LABEL = 96, 12, 4
+MAX_SHORTLIST, RETRIED, MAX_FINALISTS, MAX_OF_ONE_LABEL = 360, 24, 12, 4
 SURE_MISFIT = 0.01  # On generated frames, about three in four right references fit better than this at once.
+CROWDED = 70_000  # Among this many references, a wrong one may fit twice as well.
 STARTING_SPINS = np.radians(range(2, 100, 6))
 DESCRIBED_AT_ONCE = 64
 
@@ -66,7 +67,7 @@ def rank(references: References, thumbnail: np.ndarray, centre: complex | None) 
             find_centre(planes[0].mean(0)) if centre is None else constant(centre, device, torch.cfloat)
         )
     frame = Frame(planes, constant(colour_axes(thumbnail), device), estimate, centre is not None)
-    count = min(round(8 * len(references.labels) ** 0.25), MAX_SHORTLIST)
+    count = min(RETRIED + round(len(references.labels) ** 0.5), MAX_SHORTLIST)
     found = shortlist(references.descriptors, references.absent, frame, count)
     with torch_unsplit():
         about_middles = Poses(found.middles, 0 * found.middles, found.rotations, found.spins)
@@ -74,14 +75,19 @@ def rank(references: References, thumbnail: np.ndarray, centre: complex | None) 
         first = _best_of(
             frame, references, rows[likely], about_middles[likely].about(estimate), thorough=False
         )
-        if first.misfits[0] < SURE_MISFIT:
+        if first.misfits[0] < SURE_MISFIT / (1 + len(references.labels) / CROWDED):
             return first
         # Either no reference fits well, or the right one started from a wrong pose. More are tried, from other poses.
-        pivots = best_pivots(_planes(references.thumbnails(rows), device), planes, estimate)
-        starts = [Poses(estimate.expand(len(rows)), *pivots)]
+        misfits, *pivots = best_pivots(_planes(references.thumbnails(rows), device), planes, estimate)
+        retried = min(max(RETRIED, len(rows) // 10), len(rows))
+        kept = misfits.topk(retried, largest=False).indices
+        tried, starts = (
+            [rows[place] for place in kept.tolist()],
+            [Poses(estimate.expand(len(rows)), *pivots)[kept]],
+        )
         if centre is None:  # Long straight edges can mislead the estimate of the centre.
-            starts.append(about_middles)
-        second = _best_of(frame, references, rows * len(starts), Poses.joined(starts), thorough=True)
+            tried, starts = tried + rows[:retried], [*starts, about_middles[:retried]]
+        second = _best_of(frame, references, tried, Poses.joined(starts), thorough=True)
     return min(first, second, key=lambda ranking: ranking.misfits[0])
 
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from restora.model_store import Interface
+from restora.tasks.classify.method.novelty import Novelty
 from restora.tasks.classify.method.polar import harmonics, ring_grid
 
 ORDERS = 7  # Harmonics 1 to 7 are used.
@@ -73,3 +75,29 @@ class InvariantNetwork(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """Logits, (B, labels), from (B, channels, side, side) in [0, 1]."""
         return self.head(self.invariants(images)) / self.temperature
+
+
+class OpenSetNetwork(InvariantNetwork):
+    """A classifier that can also say that a frame is none of its classes."""
+
+    interface = Interface(version=2)  # Version 1 has no `novelty`.
+
+    def __init__(self, labels: list[str], side: int, channels: int) -> None:
+        super().__init__(labels, side, channels)
+        self.means = channels * len(self.invariants.grid)
+        self.of_profile, self.of_hidden = Novelty(len(labels), self.means), Novelty(len(labels), HIDDEN)
+
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The rings' means, which no spin or exposure changes, and the last hidden layer."""
+        hidden = self.invariants(images)
+        profile = hidden[:, : self.means]
+        for index, layer in enumerate(self.head):  # TorchScript cannot call a slice of layers.
+            if index < len(self.head) - 1:
+                hidden = layer(hidden)
+        return profile / (profile.mean(1, keepdim=True) + 0.2), hidden
+
+    @torch.jit.export
+    def novelty(self, images: Tensor, classes: Tensor) -> Tensor:
+        """How unlike its class of `classes`, (B,), each image is. Past 1, it is not of that class."""
+        profile, hidden = self.features(images)
+        return torch.maximum(self.of_profile(profile, classes), self.of_hidden(hidden, classes))

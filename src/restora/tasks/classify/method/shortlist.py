@@ -21,16 +21,16 @@ from restora.tasks.classify.method.rings import Resolution, Rings, rings_at
 RESOLUTION, RADIUS, ORDERS = Resolution(side=24, rings=8, angles=20), 0.38, 7
 OPPONENT = ((1 / 3, 1 / 3, 1 / 3), (0.7, 0, -0.7), (-0.5, 1, -0.5))
 # How far a reference's middle may lie from the frame's, or from a given centre. All are shares of the side.
-REACH, VIEW_STEP = 0.19, 0.04
+REACH, PIVOT_REACH, VIEW_STEP = 0.19, 0.15, 0.04
 SCALES = (1.0, 0.92, 1.08)
 # A gallery that is larger than this is first sifted down to it, by fewer harmonics at one scale.
 SIFTED, SIFTING_ORDERS = 1500, 4
-# A mean colour that differs by much more than these counts against a reference, but never rules it out.
-EXPOSURE_CHANGE, HUE_CHANGE, DARK, COLOUR_WEIGHT = 0.5, 0.1, 0.05, 0.4
-LIKELY, MIN_LIKELY = (
-    1.2,
-    5,
-)  # The log of how much worse than the best a likely reference may fit, and their least number.
+# A mean colour or a contrast that differs by much more than these counts against a reference, but never rules it out.
+EXPOSURE_CHANGE, HUE_CHANGE, CONTRAST_CHANGE, DARK = 0.5, 0.1, 0.7, 0.05
+# These weights put the right reference highest on generated frames. A spin off the middle spoils the higher harmonics.
+ORDER_WEIGHTS, COLOUR_WEIGHT, CONTRAST_WEIGHT = (1, 1, 1, 0.8, 0.4, 0.2, 0.1), 3.2, 1.2
+# A reference is likely if its cost is within this of the best one's.
+LIKELY, MIN_LIKELY, MAX_LIKELY = 2.0, 5, 32
 ROWS_AT_ONCE = 512
 TURNS, SPINS = 40, np.radians([0, 25, 40, 55, 70, 85, 105, 135, 180, 360])
 
@@ -41,17 +41,17 @@ class Descriptors:
         Tensor  # (orders, N, values): each harmonic of all rings, at about unit length. Complex as pairs.
     )
     lengths: Tensor  # (orders, N)
-    colours: Tensor  # (N, 3): the disc's mean colour, in units of how much light may change it.
+    tones: (
+        Tensor  # (N, 4): the disc's mean colour and its contrast, in units of how much light may change it.
+    )
 
     def __getitem__(self, rows: slice | Tensor) -> "Descriptors":
-        return Descriptors(self.directions[:, rows], self.lengths[:, rows], self.colours[rows])
+        return Descriptors(self.directions[:, rows], self.lengths[:, rows], self.tones[rows])
 
     @classmethod
     def joined(cls, parts: list["Descriptors"]) -> "Descriptors":
-        directions, lengths, colours = zip(
-            *((x.directions, x.lengths, x.colours) for x in parts), strict=True
-        )
-        return cls(torch.cat(directions, 1), torch.cat(lengths, 1), torch.cat(colours))
+        directions, lengths, tones = zip(*((x.directions, x.lengths, x.tones) for x in parts), strict=True)
+        return cls(torch.cat(directions, 1), torch.cat(lengths, 1), torch.cat(tones))
 
 
 @dataclass(frozen=True)
@@ -80,39 +80,40 @@ def shortlist(references: Descriptors, absent: Tensor, frame: Frame, count: int)
     views, rows = _described(frame.planes, places[None], RADIUS * scales[None]), (~absent).nonzero()[:, 0]
     if len(rows) > SIFTED:
         likeness = _likeness(references, views[: len(grid)], SIFTING_ORDERS, best_only=True)
-        likeness -= SIFTING_ORDERS * _colour_gap(references.colours, views.colours[: len(grid)].mean(0))
+        likeness -= _tone_gap(references.tones, views.tones[: len(grid)].mean(0))
         rows = likeness.masked_fill_(absent, -math.inf).topk(SIFTED, sorted=False).indices
     of_views = _likeness(references[rows], views, ORDERS)
     likeness, best_views = of_views.topk(2, 1)
     best_views = torch.cat([best_views, len(grid) * of_views[:, :: len(grid)].argmax(1, keepdim=True)], 1)
-    gaps = _colour_gap(references.colours[rows], views.colours[best_views[:, 0]])
-    kept = (likeness[:, 0] - ORDERS * gaps).topk(min(3 * count + 8, len(rows))).indices
+    likeness = likeness[:, 0] - _tone_gap(references.tones[rows], views.tones[best_views[:, 0]])
+    likeness, kept = likeness.topk(min(count, len(rows)))
     rows, best_views = rows[kept].repeat_interleave(3), best_views[kept].flatten()
 
     theirs, ours = (_harmonics(x) for x in (references[rows], views[best_views]))
     misfits, turns, spins = best_spin(ours, theirs, TURNS, constant(SPINS, absent.device))
     misfits, view = misfits.view(-1, 3).min(1)
-    costs, kept = ((misfits + 0.02).log() + 10 * gaps[kept]).topk(min(count, len(view)), largest=False)
-    likely = min(max(int((costs < costs[0] + LIKELY).sum()), MIN_LIKELY), count // 2)
+    costs, kept = ((misfits + 0.02).log() - 2 * likeness).sort()
+    likely = min(max(int((costs < costs[0] + LIKELY).sum()), MIN_LIKELY), MAX_LIKELY)
     chosen = 3 * kept + view[kept]
     view = best_views[chosen]
     rotations = torch.polar(1 / scales.real[view], turns[chosen])
     return Shortlist(rows[chosen], places[view], rotations, spins[chosen], likely)
 
 
-def best_pivots(planes: Tensor, frame: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each reference, the point that lies at the frame's `centre`, and the rotation and spin. Each is (K,).
+def best_pivots(planes: Tensor, frame: Tensor, centre: Tensor) -> tuple[Tensor, ...]:
+    """For each reference, the misfit, the point that lies at the frame's `centre`, the rotation and the spin.
 
     This is slower than taking them from the shortlist, but holds however far that point is from the middle.
     """
     places = _views(frame.device)[0]
+    places = places[places.abs() < PIVOT_REACH]
     arms = torch.full_like(places[None], RADIUS)
     theirs = _harmonics(_described(planes, places.expand(len(planes), -1), arms))
     ours = _harmonics(_described(frame, centre.view(1, 1), arms[:, :1]))
     misfits, turns, spins = best_spin(ours, theirs, TURNS, constant(SPINS, frame.device))
-    best = misfits.view(len(planes), -1).argmin(1)
+    misfits, best = misfits.view(len(planes), -1).min(1)
     chosen = best + len(places) * torch.arange(len(planes), device=frame.device)
-    return places[best], torch.exp(1j * turns[chosen]), spins[chosen]
+    return misfits, places[best], torch.exp(1j * turns[chosen]), spins[chosen]
 
 
 def _described(planes: Tensor, centres: Tensor, arms: Tensor) -> Descriptors:
@@ -123,20 +124,23 @@ def _described(planes: Tensor, centres: Tensor, arms: Tensor) -> Descriptors:
         rings.sample(small, centres, arms).unflatten(2, (-1, RESOLUTION.rings)).transpose(1, 2).flatten(0, 1)
     )
     brightness, hue = (values.flatten(2) @ rings.shares).split([1, 2], 1)
-    colours = torch.cat(
-        [(brightness + DARK).log() / EXPOSURE_CHANGE, hue / (brightness + DARK) / HUE_CHANGE], 1
-    )
     spectrum = rings.harmonics(values, ORDERS).permute(3, 0, 1, 2)
     directions = torch.view_as_real(spectrum).flatten(2)
     power = directions.square().sum(2)
     # A harmonic that holds next to nothing is not raised to unit length.
     lengths = (power + 0.01 * power.mean(0) + 1e-7).sqrt()
-    return Descriptors(directions / lengths[..., None], lengths, colours)
+    level, contrast = brightness + DARK, lengths[:2].norm(dim=0)[:, None]
+    tones = [
+        level.log() / EXPOSURE_CHANGE,
+        hue / level / HUE_CHANGE,
+        (contrast / level).log() / CONTRAST_CHANGE,
+    ]
+    return Descriptors(directions / lengths[..., None], lengths, torch.cat(tones, 1))
 
 
 def _likeness(references: Descriptors, views: Descriptors, orders: int, best_only: bool = False) -> Tensor:
     """(N, views): the sum of each harmonic's correlation, which no rotation, spin or exposure changes."""
-    ours = views.directions[:orders]
+    ours = views.directions[:orders] * constant(ORDER_WEIGHTS[:orders], views.lengths.device)[:, None, None]
     turned = torch.view_as_real(torch.view_as_complex(ours[1:].unflatten(2, (-1, 2))) * 1j).flatten(2)
     first, both, parts = ours[0].T, torch.cat([ours[1:], turned], 1).mT.contiguous(), []
     for theirs in references.directions[:orders].split(ROWS_AT_ONCE, 1):
@@ -147,9 +151,10 @@ def _likeness(references: Descriptors, views: Descriptors, orders: int, best_onl
     return torch.cat(parts)
 
 
-def _colour_gap(theirs: Tensor, ours: Tensor) -> Tensor:
-    distance = (theirs - ours).square().sum(1)
-    return COLOUR_WEIGHT * distance / (distance + 4)
+def _tone_gap(theirs: Tensor, ours: Tensor) -> Tensor:
+    squares = (theirs - ours).square_()
+    colour, contrast = squares[:, :3].sum(1), squares[:, 3]
+    return COLOUR_WEIGHT * colour / (colour + 4) + CONTRAST_WEIGHT * contrast / (contrast + 1)
 
 
 def _harmonics(descriptors: Descriptors) -> Tensor:
