@@ -24,11 +24,11 @@ from restora.tasks.deblur.method.spin.centre import find_centre
 COARSE, FINE = Resolution(side=24, rings=8, angles=32), Resolution(side=48, rings=20, angles=96)
 # The radius of the disc that is compared, as a share of the side. It is larger where both pictures have room.
 RADIUS, MAX_RADIUS = 0.39, 0.48
-MAX_SHORTLIST, RETRIED, MAX_FINALISTS, MAX_OF_ONE_LABEL = 360, 24, 12, 4
+MAX_SHORTLIST, RETRIED, MAX_FINALISTS, MAX_OF_ONE_LABEL = 200, 24, 20, 4
 SURE_MISFIT = 0.01  # On generated frames, about three in four right references fit better than this at once.
-CROWDED = 70_000  # Among this many references, a wrong one may fit twice as well.
+CROWDED = 300_000  # Among this many references, a wrong one may fit twice as well.
 STARTING_SPINS = np.radians(range(2, 100, 6))
-DESCRIBED_AT_ONCE = 64
+DESCRIBED_AT_ONCE = 24
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,14 @@ def rank(references: References, thumbnail: np.ndarray, centre: complex | None) 
         if first.misfits[0] < SURE_MISFIT / (1 + len(references.labels) / CROWDED):
             return first
         # Either no reference fits well, or the right one started from a wrong pose. More are tried, from other poses.
-        misfits, *pivots = best_pivots(_planes(references.thumbnails(rows), device), planes, estimate)
-        retried = min(max(RETRIED, len(rows) // 10), len(rows))
+        batches = (
+            rows[start : start + DESCRIBED_AT_ONCE] for start in range(0, len(rows), DESCRIBED_AT_ONCE)
+        )
+        found_pivots = (
+            best_pivots(_planes(references.thumbnails(x), device), planes, estimate) for x in batches
+        )
+        misfits, *pivots = map(torch.cat, zip(*found_pivots, strict=True))
+        retried = min(max(RETRIED, len(rows) // 6), len(rows))
         kept = misfits.topk(retried, largest=False).indices
         tried, starts = (
             [rows[place] for place in kept.tolist()],

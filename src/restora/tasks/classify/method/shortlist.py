@@ -23,15 +23,16 @@ OPPONENT = ((1 / 3, 1 / 3, 1 / 3), (0.7, 0, -0.7), (-0.5, 1, -0.5))
 # How far a reference's middle may lie from the frame's, or from a given centre. All are shares of the side.
 REACH, PIVOT_REACH, VIEW_STEP = 0.19, 0.15, 0.04
 SCALES = (1.0, 0.92, 1.08)
-# A gallery that is larger than this is first sifted down to it, by fewer harmonics at one scale.
-SIFTED, SIFTING_ORDERS = 1500, 4
+# A gallery that is larger than the first is first sifted down to it, by fewer harmonics at one scale.
+SIFTED, SIFTING_ORDERS, FAR_BEHIND = 1200, 4, 1.0
 # A mean colour or a contrast that differs by much more than these counts against a reference, but never rules it out.
 EXPOSURE_CHANGE, HUE_CHANGE, CONTRAST_CHANGE, DARK = 0.5, 0.1, 0.7, 0.05
 # These weights put the right reference highest on generated frames. A spin off the middle spoils the higher harmonics.
 ORDER_WEIGHTS, COLOUR_WEIGHT, CONTRAST_WEIGHT = (1, 1, 1, 0.8, 0.4, 0.2, 0.1), 3.2, 1.2
 # A reference is likely if its cost is within this of the best one's.
 LIKELY, MIN_LIKELY, MAX_LIKELY = 2.0, 5, 32
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE = 256
+PIVOT_ORDERS = 5
 TURNS, SPINS = 40, np.radians([0, 25, 40, 55, 70, 85, 105, 135, 180, 360])
 
 
@@ -79,10 +80,8 @@ def shortlist(references: Descriptors, absent: Tensor, frame: Frame, count: int)
     places, scales = grid.repeat(len(sizes)), sizes.repeat_interleave(len(grid))
     views, rows = _described(frame.planes, places[None], RADIUS * scales[None]), (~absent).nonzero()[:, 0]
     if len(rows) > SIFTED:
-        likeness = _likeness(references, views[: len(grid)], SIFTING_ORDERS, best_only=True)
-        likeness -= _tone_gap(references.tones, views.tones[: len(grid)].mean(0))
-        rows = likeness.masked_fill_(absent, -math.inf).topk(SIFTED, sorted=False).indices
-    of_views = _likeness(references[rows], views, ORDERS)
+        rows = _sifted(references, views[: len(grid)], absent)
+    of_views = _likeness(references, rows, views, ORDERS)
     likeness, best_views = of_views.topk(2, 1)
     best_views = torch.cat([best_views, len(grid) * of_views[:, :: len(grid)].argmax(1, keepdim=True)], 1)
     likeness = likeness[:, 0] - _tone_gap(references.tones[rows], views.tones[best_views[:, 0]])
@@ -108,12 +107,20 @@ def best_pivots(planes: Tensor, frame: Tensor, centre: Tensor) -> tuple[Tensor, 
     places = _views(frame.device)[0]
     places = places[places.abs() < PIVOT_REACH]
     arms = torch.full_like(places[None], RADIUS)
-    theirs = _harmonics(_described(planes, places.expand(len(planes), -1), arms))
-    ours = _harmonics(_described(frame, centre.view(1, 1), arms[:, :1]))
-    misfits, turns, spins = best_spin(ours, theirs, TURNS, constant(SPINS, frame.device))
+    theirs = _harmonics(_described(planes, places.expand(len(planes), -1), arms))[..., :PIVOT_ORDERS]
+    ours = _harmonics(_described(frame, centre.view(1, 1), arms[:, :1]))[..., :PIVOT_ORDERS]
+    misfits, turns, spins = best_spin(ours, theirs, 24, constant(SPINS[1:-2], frame.device))
     misfits, best = misfits.view(len(planes), -1).min(1)
     chosen = best + len(places) * torch.arange(len(planes), device=frame.device)
     return misfits, places[best], torch.exp(1j * turns[chosen]), spins[chosen]
+
+
+def _sifted(references: Descriptors, views: Descriptors, absent: Tensor) -> Tensor:
+    """The rows of the `SIFTED` likeliest references. Those whose tones are far behind the rest are not compared."""
+    gaps = _tone_gap(references.tones, views.tones.mean(0)).masked_fill_(absent, math.inf)
+    rows = (gaps <= gaps.kthvalue(SIFTED).values + FAR_BEHIND).nonzero()[:, 0]
+    likeness = _likeness(references, rows, views, SIFTING_ORDERS, best_only=True) - gaps[rows]
+    return rows[likeness.topk(SIFTED, sorted=False).indices]
 
 
 def _described(planes: Tensor, centres: Tensor, arms: Tensor) -> Descriptors:
@@ -138,12 +145,15 @@ def _described(planes: Tensor, centres: Tensor, arms: Tensor) -> Descriptors:
     return Descriptors(directions / lengths[..., None], lengths, torch.cat(tones, 1))
 
 
-def _likeness(references: Descriptors, views: Descriptors, orders: int, best_only: bool = False) -> Tensor:
+def _likeness(
+    references: Descriptors, rows: Tensor, views: Descriptors, orders: int, best_only: bool = False
+) -> Tensor:
     """(N, views): the sum of each harmonic's correlation, which no rotation, spin or exposure changes."""
     ours = views.directions[:orders] * constant(ORDER_WEIGHTS[:orders], views.lengths.device)[:, None, None]
     turned = torch.view_as_real(torch.view_as_complex(ours[1:].unflatten(2, (-1, 2))) * 1j).flatten(2)
     first, both, parts = ours[0].T, torch.cat([ours[1:], turned], 1).mT.contiguous(), []
-    for theirs in references.directions[:orders].split(ROWS_AT_ONCE, 1):
+    for some in rows.split(ROWS_AT_ONCE):
+        theirs = references.directions[:orders].index_select(1, some)
         real, imaginary = torch.bmm(theirs[1:], both).square_().chunk(2, 2)
         likeness = (real + imaginary).sqrt_().sum(0).addmm_(theirs[0], first)
         parts.append(likeness.amax(1) if best_only else likeness)
