@@ -32,6 +32,7 @@ class Frame:
     axes: Tensor  # (3, 3), the principal axes of its colours. Poses are fitted along the first.
     centre: Tensor  # Of its spin, as it was given or as the frame alone shows it.
     centre_is_known: bool
+    blurs_light: bool = True  # As a camera does. A drawing program blurs the stored values.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Fitter:
     def __init__(self, frame: Frame, resolution: Resolution, radius: float) -> None:
         """The `radius` of the disc that is compared is a share of the side."""
         self.rings: Rings = rings_at(resolution, frame.planes.shape[-1], frame.planes.device)
-        self.axes, self.radius = frame.axes, radius
+        self.axes, self.radius, self.blurs_light = frame.axes, radius, frame.blurs_light
         self.frame = self._along_axes(self.reduced(frame.planes))
         # The usual size of a step in each unknown: gain, gamma, three of shading, then those of the pose.
         move = 1.5 / resolution.rings
@@ -95,8 +96,8 @@ class Fitter:
         self.shadings = torch.stack([x, y, x * x + y * y - 0.5])
 
     def reduced(self, planes: Tensor) -> Tensor:
-        """Light is smoothed, and not stored values, because only that commutes with a camera's blur."""
-        return self.rings.reduced(planes.square()).sqrt_()
+        """What was blurred is also what is smoothed, because only then do the two commute."""
+        return self.rings.reduced(planes.square()).sqrt_() if self.blurs_light else self.rings.reduced(planes)
 
     def turned(self, references: Tensor, poses: Poses, keep_spins: bool = False) -> Poses:
         """`poses` with the best of all rotations and, unless they are kept, of all spins."""

@@ -127,6 +127,7 @@ def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses
     coarse = fit.misfits.tolist()
     places, others = _finalists(coarse, [references.labels[row] for row in rows])
 
+    frame = replace(frame, blurs_light=float(fit.gamma[places[0]]) > 1.5)
     kept = constant(places, device, torch.long)
     planes, poses = planes[kept], fit.poses[kept]
     fitter = Fitter(frame, FINE, max(room(poses), RADIUS))
