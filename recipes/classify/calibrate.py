@@ -112,9 +112,9 @@ def model_rates(rng: np.random.Generator, count: int) -> Iterator[tuple[str, flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m recipes.classify.calibrate", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--galleries", type=int, default=3)
-    parser.add_argument("--frames", type=int, default=50, help="for each gallery and condition")
+    parser.add_argument("--frames", type=int, default=40, help="for each gallery and condition")
     parser.add_argument("--model", action="store_true", help="measure a trained model in place of galleries")
     args = parser.parse_args()
     rng, found = np.random.default_rng(args.seed), defaultdict[str, list[Trial]](list)

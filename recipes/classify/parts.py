@@ -65,9 +65,9 @@ def random_part(rng: np.random.Generator) -> Part:
 def sibling(part: Part, rng: np.random.Generator) -> Part:
     """A part that differs only in its number of teeth, blades, sides or holes."""
     more = int(rng.integers(1, 5 if part.kind == "gear" else 3))
-    return replace(
-        part, **{"holes": part.holes + more} if part.kind == "flange" else {"count": part.count + more}
-    )
+    if part.kind == "flange":
+        return replace(part, holes=part.holes + more)
+    return replace(part, count=part.count + more)
 
 
 def defects_of(part: Part) -> list[str]:

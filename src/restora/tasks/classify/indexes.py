@@ -59,7 +59,7 @@ def _built(gallery: Gallery, device: torch.device) -> _Index:
     )
 
     def thumbnails(rows: list[int]) -> np.ndarray:
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for number, group in groupby(sorted(rows), lambda row: bisect_right(starts, row) - 1):
             pixels = segments[number].load()[1]
             found |= {row: pixels[row - starts[number]] for row in group}

@@ -92,10 +92,9 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
 
     def _as_given(self) -> Motion | None:
         self.report.warnings += unused_without_log(self.options.log_fields())
-        motion = given = self._given_motion()
-        if motion is None:
+        if (given := self._given_motion()) is None:
             return None
-        spin = self._spin()
+        motion, spin = given, self._spin()
         if spin and (spin.radius < math.inf or self._needs_rings()):
             found = spin.motion
             reach = (

@@ -21,7 +21,7 @@ SPOT, SHORT_ARC = (
 # A whole part may differ by the sum of: a share of the frame's contrast; its edges, moved by a share of the disc's
 # radius; some times the background's texture, where that shows; and a level for noise. These are for a short spot
 # and for a long one. `python -m recipes.classify.calibrate` gives the rates of error that they lead to.
-TOLERANCES = (0.032, 0.0032, 8.0, 0.026), (0.04, 0.004, 10.0, 0.016)
+TOLERANCES = (0.036, 0.0036, 8.0, 0.029), (0.045, 0.0045, 10.0, 0.018)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ def inspect(ranking: Ranking) -> Inspection:
             ranking, first = centred, other
     if first.worst < 1:
         return first
+    ranking = replace(
+        ranking, frame=replace(ranking.frame, blurs_light=True)
+    )  # A coarse fit can misjudge that.
     second = _compared(ranking, refitted(ranking))
     # A smaller disc may only have left the difference out.
     return second if second.worst < first.worst and second.radius > first.radius - 0.03 else first
@@ -103,5 +106,6 @@ def _compared(ranking: Ranking, pose: Poses) -> Inspection:
         of_contrast, of_edges, of_texture, of_noise = tolerances
         allowed = (2 * background).clamp_(max=1).mul_(of_texture * texture).add_(edges, alpha=of_edges)
         ratios.append(difference.square().sum(0).sqrt_() / (allowed + (of_contrast * contrast + of_noise)))
-    ratio = torch.maximum(*ratios)
+    # The innermost rings are so short that smoothing along them removes no noise.
+    ratio = torch.maximum(*ratios).mul_((0.6 + 3 * rings.radii).clamp(max=1))
     return Inspection(center, disc_center, spin, min(max(gamma, 1), 2.4), radius, ratio, float(ratio.max()))

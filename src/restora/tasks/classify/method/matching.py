@@ -123,11 +123,11 @@ def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses
     planes = _planes(references.thumbnails(rows), device)
     # So coarse a picture of a round part hardly shows its centre, which would drift.
     fitter = Fitter(frame if thorough else replace(frame, centre_is_known=True), COARSE, RADIUS)
-    fit = fitter.fit(fitter.reduced(planes), poses, 5 if thorough else 2)
+    fit = fitter.fit(fitter.reduced(planes), poses, 5 if thorough else 4)
     coarse = fit.misfits.tolist()
     places, others = _finalists(coarse, [references.labels[row] for row in rows])
 
-    frame = replace(frame, blurs_light=float(fit.gamma[places[0]]) > 1.5)
+    frame = replace(frame, blurs_light=float(fit.gamma[places[0]]) > 1.3)
     kept = constant(places, device, torch.long)
     planes, poses = planes[kept], fit.poses[kept]
     fitter = Fitter(frame, FINE, max(room(poses), RADIUS))
