@@ -44,7 +44,7 @@ def inspect(ranking: Ranking) -> Inspection:
         # A short spin fits nearly as well about any centre, so the fit may have moved its disc away from a defect.
         centred = _about_the_middle(ranking)
         other = _compared(centred, centred.pose)
-        fits_as_well = _worst_within(other, first) < max(first.worst, 0.2 * other.worst, 0.8)
+        fits_as_well = _worst_within(other, first) < max(first.worst, 0.35 * other.worst, 0.8)
         if fits_as_well and (other.worst >= 1 or first.spin < SHORT_SPIN):
             ranking, first = centred, other
     if first.worst < 1:

@@ -15,7 +15,7 @@ from restora.compute.constants import constant
 from restora.compute.parallel import torch_unsplit
 from restora.compute.pixels import upload
 from restora.heartbeat import heartbeat
-from restora.tasks.classify.method.fitting import Fitter, Frame, Poses, colour_axes
+from restora.tasks.classify.method.fitting import Fit, Fitter, Frame, Poses, colour_axes
 from restora.tasks.classify.method.polar import LONG_SPIN
 from restora.tasks.classify.method.rings import Resolution
 from restora.tasks.classify.method.shortlist import Descriptors, best_pivots, describe, shortlist
@@ -127,19 +127,29 @@ def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses
     coarse = fit.misfits.tolist()
     places, others = _finalists(coarse, [references.labels[row] for row in rows])
 
-    frame = replace(frame, blurs_light=float(fit.gamma[places[0]]) > 1.3)
-    kept = constant(places, device, torch.long)
+    kept, blurs_light = constant(places, device, torch.long), float(fit.gamma[places[0]]) > 1.3
     planes, poses = planes[kept], fit.poses[kept]
-    fitter = Fitter(frame, FINE, max(room(poses), RADIUS))
-    small = fitter.reduced(planes)
-    for _ in range(1 + thorough):
-        fit = fitter.fit(small, fitter.turned(small, poses), 2)
-        poses = fit.poses
+    # A coarse fit takes teeth that a spin has erased for a blur of stored values, which could hide a tie.
+    kinds = {blurs_light, True} if len(places) > 1 else {blurs_light}
+    frames = (replace(frame, blurs_light=kind) for kind in kinds)
+    frame, fit = min(
+        ((x, _finely_fitted(x, planes, poses, 1 + thorough)) for x in frames),
+        key=lambda pair: float(pair[1].misfits.min()),
+    )
     misfits, order = (x.tolist() for x in fit.misfits.sort())
     ranked = [rows[place] for place in (*(places[x] for x in order), *others)]
     misfits += [max(coarse[place], misfits[-1]) for place in others]
     best = slice(order[0], order[0] + 1)
-    return Ranking(frame, ranked, misfits, planes[best], poses[best])
+    return Ranking(frame, ranked, misfits, planes[best], fit.poses[best])
+
+
+def _finely_fitted(frame: Frame, planes: Tensor, poses: Poses, rounds: int) -> Fit:
+    fitter = Fitter(frame, FINE, max(room(poses), RADIUS))
+    small = fitter.reduced(planes)
+    for _ in range(rounds):
+        fit = fitter.fit(small, fitter.turned(small, poses), 2)
+        poses = fit.poses
+    return fit
 
 
 def _finalists(misfits: list[float], labels: list[str]) -> tuple[list[int], list[int]]:
