@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -32,7 +33,9 @@ from restora.model_store import (
 from restora.tasks.deblur.method.network import DeblurNetwork
 from restora.tasks.dehaze.method.frame import dehaze, plan_for
 from restora.tasks.dehaze.method.network import DehazeNetwork
+from restora.tasks.fuse.method.blend import blend
 from restora.tasks.fuse.method.network import FocusNetwork
+from restora.tasks.fuse.method.stack import place_stack
 from restora.tasks.registry import TASKS
 from restora.tasks.stabilize.method.network import CascadeNetwork
 from restora.train.export import export
@@ -140,9 +143,18 @@ class FirstDehazeNetwork(torch.nn.Module):
         return [maps[None, :, None, None].repeat(len(thumbnail), 1, 64, 64)]
 
 
+class FirstFuseNetwork(torch.nn.Module):
+    """The interface of 0.2.0: 14 features a level, and one score a pixel. It prefers the most fine detail."""
+
+    def forward(self, features: list[torch.Tensor]) -> torch.Tensor:
+        assert [x.shape[1] for x in features] == [14] * 5
+        return 4 * features[0][:, 8:9].repeat_interleave(2, 2).repeat_interleave(2, 3)
+
+
 def test_models_whose_manifest_has_no_interfaces_still_load(tmp_path):
     store = ModelStore(shutil.copytree(bundled_folder(), tmp_path / "store"))
     export(FirstDehazeNetwork(), store, "dehaze", "dehaze", store.entry("dehaze").recipe, [])
+    export(FirstFuseNetwork(), store, "fuse", "fuse", store.entry("fuse").recipe, [])
     manifest = json.loads((store.folder / MANIFEST).read_text())
     manifest["models"] = [entry for entry in manifest["models"] if entry["name"] != "deblur-blind"]
     for entry in manifest["models"]:
@@ -159,6 +171,9 @@ def test_models_whose_manifest_has_no_interfaces_still_load(tmp_path):
     photo = (0.7 * clear + 0.3 * 255).round().astype(np.uint8)
     plan = plan_for(load_model(store, "dehaze", CPU).network, photo, CPU)
     assert psnr(dehaze(photo, plan), clear) > 40
+    frames = [cv2.GaussianBlur(clear, (0, 0), 2), clear]
+    stack = place_stack(frames, io.BytesIO(), CPU, False, False, False, print)
+    assert psnr(blend(load_model(store, "fuse", CPU).network, stack, print).pixels, clear) > 40
 
 
 def test_a_model_with_a_later_interface_is_refused(tmp_path):

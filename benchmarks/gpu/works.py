@@ -28,7 +28,7 @@ from restora.tasks.stabilize.step import Stabilize
 DEFAULTS: dict[str, dict[str, Any]] = {
     "deblur": {"gamma": None, "refine": True},
     "dehaze": {"strength": 1.0},
-    "fuse": {"align": True, "match_exposure": True},
+    "fuse": {"align": True, "match_exposure": True, "framing": "first", "keep_aligned": False},
     "stabilize": {"smoothness": 2.0, "max_crop": 0.25, "lock": False, "borders": "crop"},
 }
 

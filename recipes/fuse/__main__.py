@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from recipes.fuse.fit import fit, validation
-from recipes.photos import CREDITS, read_photos
+from recipes.photos import CREDITS, MORE_CREDITS, read_photos
 from recipes.recipe import add_store_options, parser_for, publish, set_up
 from restora.tasks.fuse.method.network import FocusNetwork
 
-parser = parser_for("recipes.fuse", __doc__, minutes=15)
+parser = parser_for("recipes.fuse", __doc__, minutes=180)
 parser.add_argument("photos", type=Path, help="a folder of sharp photos")
 add_store_options(parser)
 args = parser.parse_args()
@@ -15,4 +15,4 @@ device = set_up(args)
 photos, held_out = read_photos(args.photos)
 network, validate = FocusNetwork().to(device), validation(held_out, device)
 done = fit(network, photos, validate, args.checkpoints / "fuse.pt", args)
-publish(network, "fuse", "PHOTOS", args, done, CREDITS, "fuse", validate)
+publish(network, "fuse", "PHOTOS", args, done, CREDITS + MORE_CREDITS, "fuse", validate)

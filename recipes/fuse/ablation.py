@@ -25,19 +25,21 @@ from restora.tasks.fuse.method.blend import blend
 from restora.tasks.fuse.method.network import WIDTHS, FocusNetwork
 from restora.tasks.fuse.method.placed import PlacedFrames
 from restora.tasks.fuse.method.placement import place
-from restora.tasks.fuse.method.quality import fusion_metrics
+from restora.tasks.fuse.method.quality import SourceSamples, fusion_metrics
+from restora.tasks.fuse.method.rpca import sparse_part
+from restora.tasks.fuse.method.scores import COLOUR_NOISE, OUTPUTS, SPLIT
 from restora.tasks.fuse.method.survey import survey
 
 VARIANTS = {  # The number of levels, and whether RPCA is an input.
     "Network with one pooling, as in the paper, and RPCA": (2, True),
-    "Network without RPCA": (5, False),
-    "Network and RPCA": (5, True),
+    "Network without RPCA": (4, False),
+    "Network and RPCA": (4, True),
 }
 
 
 @dataclass(frozen=True)
 class Energy:
-    """A focus score with no network: a frame's energy cue, averaged over 14 pixels."""
+    """A focus score with no network: a frame's energy cue, averaged over 16 pixels."""
 
     rpca: bool
     interface = FocusNetwork.interface
@@ -46,15 +48,38 @@ class Energy:
         return []
 
     def __call__(self, features: list[Tensor]) -> Tensor:
-        own = features[0][:, 3 if self.rpca else 0, None]
-        return 40 * F.interpolate(
-            F.avg_pool2d(own, 7, 1, 3, count_include_pad=False), scale_factor=2, mode="bilinear"
-        )
+        lead = features[0][:, 5 if self.rpca else 4, None]  # Over the stack's mean.
+        score = 4 * F.avg_pool2d(lead, 8, 2, 3, count_include_pad=False)
+        return whole_pixels(score.repeat(1, OUTPUTS, 1, 1))
+
+
+@dataclass(frozen=True)
+class WholePixels:
+    """A network whose finest band decides for all bands."""
+
+    network: Any
+    interface = FocusNetwork.interface
+
+    def parameters(self) -> Any:
+        return self.network.parameters()
+
+    def __call__(self, features: list[Tensor]) -> Tensor:
+        return whole_pixels(self.network(features))
+
+
+def whole_pixels(output: Tensor) -> Tensor:
+    """Change a network's output so that pixels are picked whole, as they are in the paper."""
+    output[:, SPLIT] = output[:, COLOUR_NOISE] = -100
+    return output
 
 
 def rpca_input(enabled: bool) -> AbstractContextManager[object]:
-    """Unless `enabled`, RPCA is not run within this block, and the cue that it gives is zero."""
-    return nullcontext() if enabled else patch.object(cues, "sparse_part", torch.zeros_like)
+    """If `enabled`, RPCA's sparse part replaces the second band's energy among the cues, within this block."""
+
+    def sparse_energy(level: Tensor, band: Tensor) -> Tensor:
+        return cues.smoothed(sparse_part(cues.grey_of(level)).square())
+
+    return patch.object(cues, "second_energy", sparse_energy) if enabled else nullcontext()
 
 
 def read_pairs(folder: Path, device: torch.device) -> list[tuple[PlacedFrames, np.ndarray | None]]:
@@ -91,7 +116,11 @@ def main() -> None:
         methods[name] = network, rpca
         with rpca_input(rpca):
             fit(network, photos, validate, args.checkpoints / f"fuse-variant-{index}.pt", args)
-    methods["As served"] = load_model(ModelStore(), "fuse", device).network, True
+    served = load_model(ModelStore(), "fuse", device).network
+    methods |= {
+        "As served, but with whole pixels": (WholePixels(served), False),
+        "As served": (served, False),
+    }
 
     columns = [read_pairs(folder, device) for folder in args.tests]
     print("| Focus score |", " | ".join(folder.name for folder in args.tests), "| ms a megapixel |")
@@ -102,14 +131,12 @@ def main() -> None:
             scores = []
             for frames, sharp in pairs:
                 with rpca_input(rpca):
-                    started = time.process_time()
-                    pixels = blend(method, frames, ignore_progress).pixels
+                    started, samples = time.process_time(), SourceSamples(frames)
+                    pixels = blend(method, frames, ignore_progress, samples).pixels
                     seconds += time.process_time() - started
                 megapixels += len(frames) * pixels[..., 0].size / 1e6
                 scores.append(
-                    fusion_metrics(pixels, frames, ignore_progress)["qabf"]
-                    if sharp is None
-                    else psnr(pixels, sharp)
+                    fusion_metrics(pixels, samples)["qabf"] if sharp is None else psnr(pixels, sharp)
                 )
             cells.append(f"{np.mean(scores):.{4 if sharp is None else 1}f}")
         print("|", " | ".join([name, *cells]), f"| {1000 * seconds / megapixels:.0f} |", flush=True)

@@ -3,9 +3,11 @@ import io
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from skimage import data
 
+from restora.compute.metrics import psnr
 from tests.pictures import decode, encode, scene, to_bytes
 from tests.running import WAIT
 from tests.stacks import moved, sweep, terraces
@@ -21,7 +23,9 @@ def result(service, job):
 
 def test_a_stack_comes_back_sharp_with_metrics_and_maps(service):
     uploads = [*UPLOADS[:2], encode(moved(FRAMES[2], 1, 0, (3, -2))[0])]
-    job = service.post("fuse", WAIT, images=uploads, reference=encode(to_bytes(SCENE))).json()
+    job = service.post(
+        "fuse", WAIT, images=uploads, framing="first", reference=encode(to_bytes(SCENE))
+    ).json()
     assert job["metrics"]["psnr"] > job["metrics"]["input_psnr"] + 8
     assert 0.4 < job["metrics"]["qabf"] < 1
     assert job["metrics"]["mi"] > job["metrics"]["entropy"] > 6
@@ -34,6 +38,33 @@ def test_a_stack_comes_back_sharp_with_metrics_and_maps(service):
     assert indices.shape == (120, 160)
     assert [np.median(indices[:, left : left + 53]) for left in (0, 53, 106)] == [0, 1, 2]
     assert picture.shape[2] == 3
+    content = np.frombuffer(service.http.get(job["artifacts"]["depth"]).content, np.uint8)
+    depth = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
+    assert (depth.shape, depth.dtype) == ((120, 160), np.uint16)
+    assert [frame["depth"] for frame in job["output"]["frames"]] == [0, 0.5, 1]
+    np.testing.assert_allclose(depth[60, [25, 80, 135]] / 65535, [0, 0.5, 1], atol=0.1)
+    assert "aligned" not in job["artifacts"]
+
+
+def test_the_aligned_frames_are_kept_on_request_and_a_dark_one_is_named(service):
+    uploads = [*UPLOADS[:2], encode(FRAMES[1] // 30), encode(moved(FRAMES[2], 1, 0, (6, 0))[0])]
+    job = service.post("fuse", WAIT, images=uploads, keep_aligned="true").json()
+    (warning,) = job["warnings"]
+    assert warning.startswith('images[2] "upload2" was left out: it is too dark')
+    assert job["output"]["frames"][2] == {"share": 0, "matrix": None, "gain": [1, 1, 1], "depth": None}
+    aligned = service.http.get(job["artifacts"]["aligned"]).content
+    pages = tifffile.imread(io.BytesIO(aligned))
+    assert pages.shape == (4, 120, 160, 4)
+    np.testing.assert_array_equal(pages[0, ..., :3], FRAMES[0])
+    assert psnr(pages[3, :, :145, :3], FRAMES[2][:, :145]) > 40
+    assert [
+        pages[0, ..., 3].min(),
+        pages[2].max(),
+        pages[3, :, :150, 3].min(),
+        pages[3, :, -5:, 3].max(),
+    ] == [255, 0, 255, 0]
+    again = service.post("fuse", WAIT, images=aligned).json()
+    assert psnr(decode(result(service, again))[..., :3], decode(result(service, job))) > 45
 
 
 def test_a_multi_page_tiff_gives_what_its_pages_do(service):

@@ -14,10 +14,12 @@ from restora.compute.metrics import psnr
 from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.fuse.method import blend as blending
+from restora.tasks.fuse.method import quality
 from restora.tasks.fuse.method.affine import max_displacement
+from restora.tasks.fuse.method.maps import depth_map, frame_indices
 from restora.tasks.fuse.method.placed import PlacedFrames
 from restora.tasks.fuse.method.placement import SceneMismatchError, place
-from restora.tasks.fuse.method.quality import fusion_metrics
+from restora.tasks.fuse.method.quality import SourceSamples, fusion_metrics
 from restora.tasks.fuse.method.rpca import sparse_part
 from restora.tasks.fuse.method.survey import survey
 from tests.pictures import scene, to_bytes
@@ -39,9 +41,25 @@ def ignore(share):
     pass
 
 
-def placed(frames, align=True, match_exposure=True):
+def placed(frames, align=True, match_exposure=True, auto_framing=False):
     stack = survey(frames, io.BytesIO(), ignore)
-    return PlacedFrames(frames, place(stack, align, match_exposure, ignore), stack, CPU)
+    return PlacedFrames(frames, place(stack, align, match_exposure, ignore, CPU, auto_framing), stack, CPU)
+
+
+def metrics_of(fused, frames):
+    samples = SourceSamples(stack := placed(frames))
+    for index in stack.used:
+        samples.add(index, *stack.planes(index))
+    return fusion_metrics(fused, samples)
+
+
+def defocused(light, radius):
+    disc = cv2.circle(np.zeros((2 * radius + 1,) * 2, np.float32), (radius, radius), radius, 1, -1)
+    return cv2.filter2D(light, -1, disc / disc.sum())
+
+
+def photographed(light, seed, noise=0.004):
+    return to_bytes(light.clip(0, 1) ** (1 / 2.2) + np.random.default_rng(seed).normal(0, noise, light.shape))
 
 
 def misplacement(placement, matrix):
@@ -52,7 +70,7 @@ def misplacement(placement, matrix):
 def test_a_stack_becomes_sharp_and_the_map_names_the_frame_in_focus(fuse):
     fused = fuse(FRAMES)
     assert psnr(fused.pixels, SHARP) > 43 > 30 > max(psnr(frame, SHARP) for frame in FRAMES)
-    assert (fused.decision == np.arange(320) // 80).mean() > 0.85
+    assert (frame_indices(fused) == np.arange(320) // 80).mean() > 0.85
 
 
 def test_the_order_of_the_frames_does_not_matter(fuse):
@@ -98,7 +116,7 @@ def test_a_deep_shuffled_stack_is_aligned_despite_dust_and_hot_pixels():
 def test_a_strip_that_the_sharp_frame_misses_comes_from_one_that_covers_it(fuse):
     soft = cv2.GaussianBlur(SHARP, (0, 0), 2)
     fused = fuse([soft, moved(SHARP, 1, 0, (-25, 0))[0]]).pixels
-    np.testing.assert_array_equal(fused[:, :24], soft[:, :24])
+    np.testing.assert_allclose(fused[:, :20], soft[:, :20].astype(int), atol=1)
     assert psnr(fused[20:-20, 50:-20], SHARP[20:-20, 50:-20]) > 40
 
 
@@ -119,6 +137,113 @@ def test_a_near_edge_leaves_no_halo_on_a_plain_backdrop(fuse):
     ).pixels
     halo = cv2.blur((fused / 255 - near) * (1 - mask), (5, 5))
     assert np.abs(halo).max() < 0.012
+
+
+def test_a_bright_coloured_pin_leaves_no_ring_on_a_detailed_background(fuse):
+    pins = np.zeros((240, 320), np.float32)
+    for x in (80, 160, 240):
+        cv2.line(pins, (x, 90), (x, 240), 1, 26)
+    pins, back = cv2.GaussianBlur(pins, (0, 0), 0.6), (SCENE.mean(2, keepdims=True) * [0.35, 0.5, 0.3]) ** 2.2
+    gold = pins[..., None] * (0.7 + 0.3 * SCENE[::-1, :, :1]) * [0.9, 0.45, 0.02]
+    frames = [
+        photographed(
+            defocused(gold, near) + (1 - defocused(pins, near)[..., None]) * defocused(back, 18 - near), near
+        )
+        for near in (0, 9, 18)
+    ]
+    truth = photographed(gold + (1 - pins[..., None]) * back, 0, noise=0)
+    outside = cv2.dilate(pins, np.ones((7, 7))) < 0.01
+
+    def orange(picture):
+        error = cv2.blur(picture.astype(np.float32) - truth, (5, 5))
+        return np.quantile((error[..., 0] - error[..., 2])[outside], 0.99)
+
+    assert orange(fuse(frames).pixels) < 0.15 * orange(frames[2])
+
+
+def test_equally_sharp_frames_are_averaged_unless_that_would_blur_them(fuse):
+    noisy = [photographed(SCENE**2.2, seed, noise=0.015) for seed in range(4)]
+    assert psnr(fuse(noisy).pixels, SHARP) > psnr(noisy[0], SHARP) + 4.5
+
+    def detail(picture):
+        return cv2.Laplacian(picture[..., 1], cv2.CV_32F).std()
+
+    apart = [SHARP, np.roll(SHARP, (1, 2), (0, 1))]
+    assert (
+        detail(fuse(apart, align=False).pixels)
+        > 0.9 * detail(SHARP)
+        > 1.1 * detail(np.mean(apart, 0, np.float32))
+    )
+
+
+@pytest.mark.parametrize("order", [range(6), (1, 4, 0, 5, 3, 2)], ids=["in order", "shuffled"])
+def test_depth_follows_a_slope_with_no_islands_at_highlights(fuse, order):
+    light, slope = SCENE**2.2, np.linspace(0, 1, 320)
+    for x, y in ((40, 60), (160, 180), (270, 100)):
+        cv2.circle(light, (x, y), 3, (30, 30, 30), -1)
+    blurred = np.stack([defocused(light, radius) for radius in range(15)])
+    radii = [(14 * np.abs(slope - focus / 5)).round().astype(int) for focus in order]
+    frames = [photographed(blurred[x, :, range(320)].swapaxes(0, 1), seed) for seed, x in enumerate(radii)]
+    depth = depth_map(fuse(frames))
+    assert (depth.shape, depth.dtype) == ((240, 320), np.uint16)
+    error = np.abs(depth / 65535 - slope)
+    assert error.mean() < 0.05
+    assert error.max() < 0.25
+    assert np.abs(np.diff(depth / 65535)).max() < 0.03
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_automatic_framing_takes_the_most_magnified_frame_and_leaves_no_blurred_rim(fuse, step):
+    frames = [moved(frame, 1 + 0.03 * index, 0, (0, 0))[0] for index, frame in enumerate(FRAMES)]
+    pixels = fuse(frames[::step], auto_framing=True).pixels
+    truth = moved(SHARP, 1.09, 0, (0, 0))[0]
+    assert min(psnr(pixels[part], truth[part]) for part in (np.s_[:8], np.s_[:, :8], np.s_[:, -8:])) > 38
+
+
+@pytest.mark.parametrize("photo", [data.coffee, data.astronaut, data.chelsea])
+def test_very_blurred_frames_are_not_moved_unless_they_did_move(photo):
+    sharp = photo()[10:250, 60:380]
+    frames = [to_bytes(cv2.GaussianBlur(sharp / 255, (0, 0), sigma)) for sigma in (24, 20, 16, 12, 8, 4, 0.1)]
+    assert [placement.offset_px for placement in placed(frames).placements] == [0] * 7
+    second, matrix = moved(frames[4], 1, 0, (12, 0))
+    assert misplacement(placed([frames[3], second]).placements[1], matrix) < 4
+
+
+@pytest.mark.parametrize("gain", [1.15, 1.5, 2])
+def test_a_brighter_frame_is_darkened_by_the_whole_gain_that_is_reported(fuse, gain):
+    dim = [to_bytes(frame / 255 / gain) for frame in FRAMES]
+    frames = [*dim[:2], FRAMES[2], dim[3]]
+    np.testing.assert_allclose(placed(frames).placements[2].gain, 1 / gain, atol=0.02)
+    assert psnr(fuse(frames).pixels, to_bytes(SCENE / gain)) > 42
+
+
+def test_what_a_much_brighter_frame_clipped_comes_from_the_others(fuse):
+    light = SCENE.copy()
+    light[60:140, 170:230] = 0.85
+    frames = sweep(light, terraces(240, 320, 4), 4, 4)
+    frames[2] = to_bytes(frames[2] / 255 * 1.4)
+    assert fuse(frames).pixels[80:120, 185:215].mean() == pytest.approx(0.85 * 255, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("odd", "gain", "words"),
+    [({0}, 0.03, "dark"), ({2}, 0.1, "dark"), ({0, 1, 3, 4, 6}, 0.02, "dark"), ({4}, 9, "overexposed")],
+)
+def test_frames_whose_exposure_failed_are_left_out(fuse, odd, gain, words):
+    frames = list(FRAMES)
+    for index in sorted(odd):
+        frames.insert(index, photographed((FRAMES[1] / 255 * gain) ** 2.2, index))
+    reasons = {index: x.left_out for index, x in enumerate(placed(frames).placements) if x.left_out}
+    assert set(reasons) == odd
+    assert all(words in reason for reason in reasons.values())
+    assert psnr(fuse(frames).pixels, fuse(FRAMES).pixels) > 60
+
+
+def test_a_stack_too_large_to_cache_gives_the_same(fuse, monkeypatch):
+    frames = [*FRAMES[:3], moved(FRAMES[3], 1, 0, (6, 0))[0]]
+    cached = fuse(frames).pixels
+    monkeypatch.setattr(sizes, "CPU", replace(sizes.CPU, kept_stack_pixels=1))
+    np.testing.assert_array_equal(fuse(frames).pixels, cached)
 
 
 def test_a_flat_area_does_not_turn_patchy(fuse):
@@ -169,9 +294,15 @@ def test_tiny_thin_and_blank_stacks_come_back_as_they_are(fuse, shape, level):
 def test_metrics_of_a_picture_fused_with_itself_are_the_known_ones():
     ramp = np.tile(np.arange(256, dtype=np.uint8), (32, 1))[..., None]
     whole = 0.9994 * 0.9879 / (1 + np.exp(-7.5)) / (1 + np.exp(-4.4))
-    assert fusion_metrics(ramp, placed([ramp, ramp]), ignore) == pytest.approx(
-        {"qabf": whole, "mi": 16, "entropy": 8}, 1e-4
-    )
+    assert metrics_of(ramp, [ramp, ramp]) == pytest.approx({"qabf": whole, "mi": 16, "entropy": 8}, 1e-4)
+
+
+def test_the_metrics_of_a_large_stack_are_estimated_closely(monkeypatch):
+    exact = metrics_of(SHARP, FRAMES)
+    monkeypatch.setattr(quality, "MEASURED_PIXELS", 150_000)
+    estimated = metrics_of(SHARP, FRAMES)
+    assert estimated != exact
+    assert estimated == pytest.approx(exact, rel=0.06)
 
 
 def test_rpca_separates_specks_from_a_low_rank():

@@ -1,12 +1,14 @@
 """The declaration of fuse: its fields, its output and its help."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from restora.tasks.cost import Cost
 from restora.tasks.file_fields import REFERENCE, FileField
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output
-from restora.tasks.page import REFERENCE_FIGURES, Figure, Page, Sample
+from restora.tasks.page import REFERENCE_FIGURES, Control, Figure, Headline, Page, Sample
 from restora.tasks.task import Task
 
 
@@ -15,12 +17,22 @@ class FuseParams(ImageParams):
     match_exposure: bool = Field(
         True, description="Whether to give each frame the first's brightness and colour."
     )
+    framing: Literal["auto", "first"] = Field(
+        "auto",
+        description="Whose view the result has: that of the frame that the others cover best, or the first's.",
+    )
+    keep_aligned: bool = Field(
+        False, description="Whether to keep the aligned frames, as the multi-page TIFF `aligned`."
+    )
 
 
 class FrameReport(Output):
     share: float = Field(description="The share of the result that came from this frame.")
     matrix: list[list[float]] | None = Field(description="Its alignment, 2 by 3. Null if it was not moved.")
     gain: list[float] = Field(description="The factor on each of its colours.")
+    depth: float | None = Field(
+        None, description="Its value in the artifact `depth`, from 0 to 1. Null if the frame was left out."
+    )
 
 
 class FuseOutput(Output):
@@ -34,7 +46,7 @@ FUSE = Task(
         FileField(
             "images",
             "stack",
-            "Two or more frames in any order, or one multi-page TIFF. The first sets the framing.",
+            "Two or more frames in any order, or one multi-page TIFF. The first sets the format and tags.",
         ),
         REFERENCE,
     ),
@@ -49,12 +61,22 @@ FUSE = Task(
         about="Merges photos with different focus into one that is sharp throughout.",
         takes="Two or more photos of one view",
         sample=Sample(("near.jpg", "far.jpg")),
+        headlines=(Headline("Frames merged"),),
+        controls={
+            "framing": Control("Framing", choices={"auto": "Best covered frame", "first": "First frame"}),
+            "align": Control("Align the frames", "Undoes scale, turn and shift between them."),
+            "match_exposure": Control("Match exposure", "Evens out the frames' brightness and colour."),
+            "keep_aligned": Control("Keep the aligned frames", "As a multi-page TIFF, for retouching."),
+        },
         figures=(
             *REFERENCE_FIGURES,
             Figure("Edges kept (Q AB/F)", "metrics.qabf", 3),
             Figure("Mutual information", "metrics.mi", 2, "bits"),
             Figure("Entropy", "metrics.entropy", 2, "bits"),
         ),
-        captions={"decision": "Decision map: the frame that each part came from"},
+        captions={
+            "decision": "Decision map: the frame that each part came from",
+            "depth": "Depth map: from one end of the focus, in black, to the other",
+        },
     ),
 )

@@ -101,6 +101,7 @@ class GainMap:
     pixels: np.ndarray  # (h, w, 1 or 3), uint8 and upright. It is stretched over the picture.
     range: GainRange
     profile: bytes | None = None
+    fits: np.ndarray | None = None  # If a step has moved the map, the input's pixels, moved alike.
 
     @classmethod
     def from_apple(cls, pixels: np.ndarray, stops: float) -> Self:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from restora.tasks.fuse.method.blend import Fused
+from restora.tasks.fuse.method.softmax import Fused
 
 LONG_SIDE = 1024
 LEGEND = 28
@@ -11,11 +11,12 @@ LEGEND = 28
 
 def draw_decision(fused: Fused, count: int) -> np.ndarray:
     """(h, w, 3) uint8: a colour a frame, fading to grey where frames are averaged, above a legend."""
-    height, width = fused.decision.shape
+    height, width = (-(-side // 2) for side in fused.pixels.shape[:2])
     scale = LONG_SIDE / max(height, width)
     size = max(round(width * scale), 256), max(round(height * scale), 1)
     decision, share = (
-        cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT) for x in (fused.decision, fused.share)
+        cv2.resize(x[:height, :width], size, interpolation=cv2.INTER_NEAREST_EXACT)
+        for x in (fused.decision, fused.share)
     )
     palette = cv2.applyColorMap(np.linspace(25, 230, count).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(
         count, 3

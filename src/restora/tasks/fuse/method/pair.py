@@ -20,6 +20,9 @@ class Pair:
     bands: list[np.ndarray]  # The coarse levels, band-passed to the detail that survives defocus.
     # The peak of the phase correlation in the proxies' pixels, or 0 if it is close to 0.
     shift: tuple[float, float]
+    # The sharper picture's contrast over its gradient, in the proxies' pixels. It is about 3 to 8 for a photo
+    # with anything in focus, and grows with the blur.
+    width_px: float
 
 
 def prepare_pair(fixed: np.ndarray, moving: np.ndarray, clean: np.ndarray) -> Pair | None:
@@ -43,7 +46,14 @@ def prepare_pair(fixed: np.ndarray, moving: np.ndarray, clean: np.ndarray) -> Pa
     first, second, _ = rough[0].copy()  # OpenCV may apply the window in place.
     (x, y), _ = cv2.phaseCorrelate(first, second, cv2.createHanningWindow(first.shape[::-1], cv2.CV_32F))
     factor = 2 ** (len(levels) - len(rough)) if np.hypot(x, y) > LARGE_SHIFT_PX else 0
-    return Pair(levels, bands, (factor * x, factor * y))
+    return Pair(levels, bands, (factor * x, factor * y), min(map(_width, levels[0][:2])))
+
+
+def _width(image: np.ndarray) -> float:
+    steps = cv2.norm(image[1:], image[:-1], cv2.NORM_L2SQR) + cv2.norm(
+        image[:, 1:], image[:, :-1], cv2.NORM_L2SQR
+    )
+    return float(cv2.meanStdDev(image)[1][0, 0] * (image.size / (steps + 1e-9)) ** 0.5)
 
 
 def _band(image: np.ndarray) -> np.ndarray:

@@ -1,9 +1,8 @@
-"""Each frame's alignment and exposure, relative to the first frame of the stack."""
+"""Each frame's alignment, exposure and place in the order of focus."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
@@ -15,8 +14,11 @@ from restora.compute.sizes import sizes_for
 from restora.compute.tiling import strips
 from restora.tasks.fuse.method.affine import max_displacement
 from restora.tasks.fuse.method.exposure import gains_between
+from restora.tasks.fuse.method.focus_order import focus_distances, focus_ranks
+from restora.tasks.fuse.method.framing import best_covered
 from restora.tasks.fuse.method.pair import Pair, prepare_pair
 from restora.tasks.fuse.method.register import register
+from restora.tasks.fuse.method.screening import unusable_frames
 from restora.tasks.fuse.method.survey import StackSurvey
 
 # The thresholds below were set by hand and not calibrated on held-out data. Neighbouring frames that correlate
@@ -41,6 +43,8 @@ class Placement:
     matrix: np.ndarray | None
     gain: np.ndarray  # (3, 2): the factor on red, green and blue, at black and at white.
     offset_px: float  # The farthest that the frame was found to lie out of place, corrected or not.
+    depth: float = 0.0  # Its place in the order of focus, from 0 to 1.
+    left_out: str | None = None  # Why the frame is not used, as a sentence without its subject.
 
 
 @dataclass(frozen=True)
@@ -58,16 +62,45 @@ def place(
     match_exposure: bool,
     progress: Callable[[float], None],
     device: torch.device = CPU,
+    auto_framing: bool = False,
 ) -> list[Placement]:
-    """Align each frame with its nearest neighbour in focus, and chain the results back to the first frame.
+    """Place every frame. The first that is usable sets the exposure and, unless `auto_framing`, the framing."""
+    unusable = unusable_frames(stack.thumbnails)
+    used = [index for index in range(len(stack.thumbnails)) if index not in unusable]
+    distances = focus_distances(stack, used)
+    matrices, gains = _chained(stack, used, distances, progress, device)
+    if align and auto_framing:
+        matrices = matrices @ np.linalg.inv(matrices[best_covered(matrices, stack.shape)])
+    offsets = max_displacement(torch.from_numpy(matrices), stack.shape).tolist()
+    depths = focus_ranks(distances) / max(len(used) - 1, 1)
 
-    Frames are not compared with the first directly, because the ends of a deep stack share no sharp detail.
+    placements = {index: Placement(None, np.ones((3, 2)), 0, left_out=why) for index, why in unusable.items()}
+    for index, matrix, gain, offset, depth in zip(used, matrices, gains, offsets, depths, strict=True):
+        moved = align and offset > MIN_OFFSET_PX
+        differs = match_exposure and np.abs(gain.mean(1) - 1).max() > MIN_GAIN_CHANGE
+        placements[index] = Placement(
+            matrix[:2] if moved else None, gain if differs else np.ones((3, 2)), offset, float(depth)
+        )
+    return [placements[index] for index in sorted(placements)]
+
+
+def _chained(
+    stack: StackSurvey,
+    used: list[int],
+    distances: np.ndarray,
+    progress: Callable[[float], None],
+    device: torch.device,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices, (N, 3, 3), and gains, (N, 3, 2), of the `used` frames, relative to the first of them.
+
+    Each frame is compared with its nearest neighbour in focus, and not with the first, because the ends of a
+    deep stack share no sharp detail.
     """
-    count = len(stack.thumbnails)
-    order, parents = breadth_first_order(minimum_spanning_tree(_distances(stack)), 0, directed=False)
+    count = len(used)
+    order, parents = breadth_first_order(minimum_spanning_tree(distances), 0, directed=False)
     matrices, gains = np.tile(np.eye(3), (count, 1, 1)), np.ones((count, 3, 2))
     alike, broken = np.zeros((count, count), bool), []
-    links = _links(stack, [(parents[index], index) for index in order[1:]], device)
+    links = _links(stack, [(used[parents[index]], used[index]) for index in order[1:]], device)
     for done, (index, link) in enumerate(zip(order[1:], links, strict=True), 1):
         parent = parents[index]
         alike[parent, index] = link.match_score >= MIN_MATCH_SCORE
@@ -78,21 +111,9 @@ def place(
     if broken:  # The error names a frame of the smallest group that matches no other.
         _, groups = connected_components(alike, directed=False)
         sizes = np.bincount(groups)[groups]
-        raise SceneMismatchError(
-            *min([*broken, *(pair[::-1] for pair in broken)], key=lambda pair: sizes[pair[0]])
-        )
-    placements = []
-    for matrix, gain in zip(matrices, gains, strict=True):
-        offset = float(max_displacement(torch.from_numpy(matrix), stack.shape))
-        differs = match_exposure and np.abs(gain.mean(1) - 1).max() > MIN_GAIN_CHANGE
-        placements.append(
-            Placement(
-                matrix[:2] if align and offset > MIN_OFFSET_PX else None,
-                gain if differs else np.ones((3, 2)),
-                offset,
-            )
-        )
-    return placements
+        odd, other = min([*broken, *(pair[::-1] for pair in broken)], key=lambda pair: sizes[pair[0]])
+        raise SceneMismatchError(used[odd], used[other])
+    return matrices, gains
 
 
 def _links(stack: StackSurvey, pairs: list[tuple[int, int]], device: torch.device) -> Iterator[PairAlignment]:
@@ -118,23 +139,6 @@ def _links(stack: StackSurvey, pairs: list[tuple[int, int]], device: torch.devic
     batches = [pairs[part] for part in strips(len(pairs), size)]
     for parts in parallel_map(lambda batch: list(in_batches(linked, batch, size)), batches, on_cpu):
         yield from (link for _, links in parts for link in links)
-
-
-def _distances(stack: StackSurvey) -> np.ndarray:
-    """(N, N), all positive: small between frames that look alike and are sharp in the same places."""
-    looks = np.array(
-        [
-            cv2.resize(np.nan_to_num(x), (16, 16), interpolation=cv2.INTER_AREA).ravel()
-            for x in stack.thumbnails
-        ]
-    )
-    looks = 4 * looks / (looks.mean(1, keepdims=True) + 1e-6)
-    return np.array(
-        [
-            np.abs(stack.sharpness - row).mean(1) + np.abs(looks - look).mean(1) + 1e-3
-            for row, look in zip(stack.sharpness, looks, strict=True)
-        ]
-    )
 
 
 def _enlargement(factor: int) -> np.ndarray:

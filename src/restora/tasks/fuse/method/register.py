@@ -20,6 +20,9 @@ from restora.tasks.fuse.method.pair import Pair
 # A motion that is smaller than this, relative to the blocks' residuals, is taken to be zero. The value was set
 # by hand and not calibrated on held-out data.
 MIN_SIGNIFICANCE = 0.6
+# Between very blurred pictures, a change of blur looks like a motion of up to a quarter of their `width_px`.
+# So slight a motion must be more significant, in proportion to the width.
+SLIGHT_MOTION, USUAL_WIDTH_PX, MAX_STRICTNESS = 1 / 3, 7.0, 5.0
 CONVERGED_PX = 0.1  # A pair has converged on a level once its step is shorter than this.
 
 
@@ -55,7 +58,10 @@ def _register(pairs: list[Pair], device: torch.device) -> tuple[Tensor, Tensor]:
     match_score = torch.stack(
         [_match_score(band, level, matrices) for level, band in enumerate(bands, rough)]
     )
-    return matrices.where(significance[:, None, None] > MIN_SIGNIFICANCE, still), match_score.amax(0)
+    widths = upload(np.array([pair.width_px for pair in pairs]), device)
+    slight = max_displacement(matrices, pyramid[0].shape[2:]) < SLIGHT_MOTION * widths
+    needed = MIN_SIGNIFICANCE * (widths / USUAL_WIDTH_PX).clamp(1, MAX_STRICTNESS).where(slight, 1)
+    return matrices.where((significance > needed)[:, None, None], still), match_score.amax(0)
 
 
 def _coarse_to_fine(

@@ -1,8 +1,8 @@
-"""Fuse a whole focus stack: survey its frames, place them, and blend them."""
+"""The preparations for blending: placing a whole stack, and warming up the model."""
 
 import io
 from collections.abc import Callable, Sequence
-from typing import IO, Any
+from typing import IO
 
 import cv2
 import numpy as np
@@ -11,26 +11,10 @@ import torch
 from restora.compute.models import Model
 from restora.compute.parallel import MAX_PARALLEL, MAX_PARALLEL_LIGHT
 from restora.compute.pixels import to_planes
-from restora.tasks.fuse.method.blend import Fused, blend
+from restora.tasks.fuse.method.blend import blend
 from restora.tasks.fuse.method.placed import PlacedFrames
 from restora.tasks.fuse.method.placement import Placement, place
 from restora.tasks.fuse.method.survey import survey
-
-PLACED = 0.25  # The share of the work that is done once the frames are placed.
-
-
-def fuse_stack(
-    network: Any,
-    frames: Sequence[np.ndarray],
-    spool: IO[bytes],
-    device: torch.device,
-    align: bool = True,
-    match_exposure: bool = True,
-    progress: Callable[[float], None] = lambda done: None,
-) -> tuple[Fused, PlacedFrames]:
-    """Each frame is (H, W, 1 to 4), uint8 or uint16. `spool` is an empty file for the survey's use."""
-    placed = place_stack(frames, spool, device, align, match_exposure, lambda done: progress(PLACED * done))
-    return blend(network, placed, lambda done: progress(PLACED + (1 - PLACED) * done)), placed
 
 
 def place_stack(
@@ -39,13 +23,19 @@ def place_stack(
     device: torch.device,
     align: bool,
     match_exposure: bool,
+    auto_framing: bool,
     progress: Callable[[float], None],
 ) -> PlacedFrames:
-    """Survey the frames, and find each one's position and gain. `spool` is not needed afterwards."""
+    """Survey the frames, and find each one's position and gain.
+
+    Each frame is (H, W, 1 to 4), uint8 or uint16. `spool` is an empty file, which is not needed afterwards.
+    """
     # The survey runs on the host, where it would keep a GPU waiting.
     pool_size = MAX_PARALLEL if device.type == "cpu" else MAX_PARALLEL_LIGHT
     stack = survey(frames, spool, lambda done: progress(done / 2), pool_size)
-    placements = place(stack, align, match_exposure, lambda done: progress((1 + done) / 2), device)
+    placements = place(
+        stack, align, match_exposure, lambda done: progress((1 + done) / 2), device, auto_framing
+    )
     return PlacedFrames(frames, placements, stack, device)
 
 

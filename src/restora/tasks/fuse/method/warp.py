@@ -16,7 +16,7 @@ from restora.compute.pixels import upload
 from restora.compute.sizes import sizes_for
 from restora.tasks.fuse.method.affine import sampling_grid
 
-_TAPS = np.sinc(np.arange(-6, 6) + 0.5) * np.kaiser(12, 3.5)
+_TAPS = np.sinc(np.arange(-8, 8) + 0.5) * np.kaiser(16, 3)
 HALFWAY = (_TAPS / _TAPS.sum()).astype(np.float32)  # Interpolates midway between two pixels.
 BEFORE = len(HALFWAY) // 2 - 1
 
