@@ -28,7 +28,7 @@ from restora.tasks.stabilize.step import Stabilize
 DEFAULTS: dict[str, dict[str, Any]] = {
     "deblur": {"gamma": None, "refine": True},
     "dehaze": {"strength": 1.0},
-    "fuse": {"align": True, "match_exposure": True, "framing": "first", "keep_aligned": False},
+    "fuse": {"align": True, "match_exposure": True, "framing": "auto", "keep_aligned": False},
     "stabilize": {"smoothness": 2.0, "max_crop": 0.25, "lock": False, "borders": "crop"},
 }
 
@@ -103,7 +103,8 @@ def _dehaze_case(scale: float, device: torch.device) -> Case:
 def _fuse_case(scale: float, device: torch.device) -> Case:
     sharp = inputs.sharp_photo(*_scaled(scale, 1536, 2048))
     frames = inputs.focus_stack(sharp, 7)
-    return Case(lambda context, lap: _run_on_photos(Fuse(_options("fuse"), context), frames, lap), sharp)
+    options = _options("fuse", framing="first")  # The truth has the first frame's view.
+    return Case(lambda context, lap: _run_on_photos(Fuse(options, context), frames, lap), sharp)
 
 
 def _stabilize_case(scale: float, device: torch.device) -> Case:
