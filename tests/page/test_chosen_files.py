@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from zipfile import ZipFile
 
 import cv2
@@ -81,10 +82,15 @@ def test_a_stacks_frames_are_seen_added_and_removed_and_its_errors_name_them(vis
     user.run()
     assert len(service.job(user.job_id)["output"]["frames"]) == 2
 
-    user["#add"].set_input_files(payloads({"third.png": encode(cv2.blur(SHARP, (5, 5)))}))
+    user["#add"].set_input_files(payloads({"unlit.png": encode(SHARP // 100)}))
+    user["#field-keep_aligned"].check()
+    user["#field-framing"].select_option("first")
     user.sees("#changed", "Frames")
     user.run()
-    expect(user["#strip .name"]).to_have_text(["near.png", "far.png", "third.png"])
+    expect(user["#strip .name"]).to_have_text(["near.png", "far.png", "unlit.png"])
+    expect(user["#verdict .warning .name"]).to_have_text(re.compile("^unlit.png was left out"))
+    user.sees("#artifacts", "Depth map")
+    expect(user.button("Download aligned")).to_be_visible()
     expect(user["#compare option"]).to_have_count(2)
 
 
