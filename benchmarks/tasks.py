@@ -80,7 +80,11 @@ def fuse(folder: Path, stack: Path) -> Row:
     for index, frame in enumerate(sweep(scene, terraces(600, 800, 5), 5, 5)):
         made[index].write_bytes(encode(moved(frame, 1 + 0.004 * index, 0, (index, 0))[0], ".jpg"))
     known = contest(
-        1, lambda x: x.run("fuse", *map(Path.read_bytes, made)), peers.enfuse, made, folder / "made"
+        1,
+        lambda x: x.run("fuse", *map(Path.read_bytes, made), framing="first"),
+        peers.enfuse,
+        made,
+        folder / "made",
     )
     ours, theirs = (
         psnr(decode(x)[20:-20, 20:-20], to_bytes(scene)[20:-20, 20:-20])

@@ -128,7 +128,7 @@ def _stabilize_case(scale: float, device: torch.device) -> Case:
 
 def _options(task: str, **given: Any) -> Any:
     """Stands in for the task's parameters, with no gyro log."""
-    return SimpleNamespace(**DEFAULTS[task], **given, known_camera=None, log_fields=list)
+    return SimpleNamespace(**DEFAULTS[task] | given, known_camera=None, log_fields=list)
 
 
 def _run_on_photos(step: ImageStep[Any, Any], photos: list[np.ndarray], lap: Lap) -> list[np.ndarray]:
