@@ -74,7 +74,11 @@ def _deblur_case(
     sharp = inputs.sharp_photo(height, width)
     pixels = inputs.blurred_photo(sharp, given, USUAL_GAMMA, device)
     motion = SimpleNamespace(
-        rotation=rotation, shift=shift, start=given.start, center_in=lambda *_: given.center
+        rotation=rotation,
+        shift=shift,
+        start=given.start,
+        center_in=lambda *_: given.center,
+        spin_center=lambda *_: None,
     )
 
     def run(context: RunContext, lap: Lap) -> list[np.ndarray]:
