@@ -16,7 +16,7 @@ from benchmarks.harness import Measured, Service, serving
 from recipes.stabilize.cases import RATE, write_video
 
 STEPS = ("deblur", "dehaze", "stabilize")
-ENCODER = {"preset": "veryfast", "crf": "18"}  # The service's, at `QUALITY`.
+ENCODER = {"preset": "veryfast", "crf": "18"}  # The service's preset, and its CRF at `QUALITY`.
 QUALITY = "80"
 ROUNDS = 3  # For the timings that are short.
 MAX_SOURCE_FRAMES = 300
