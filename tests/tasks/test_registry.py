@@ -50,3 +50,16 @@ def test_it_has_a_route_a_schema_and_a_client_call(tmp_path, redis_url, monkeypa
         assert for_page["takes"] == "A bright photo"
         assert "divisor" in [field["name"] for field in for_page["variants"]["photo"]["fields"]]
         assert document["components"]["schemas"]["DimOutput"]["required"] == ["brightest"]
+
+
+def test_every_choice_among_words_is_taken_in_any_letter_case():
+    checked = set()
+    for task in (variant for task in TASKS.values() for variant in task.variants):
+        for name, schema in task.params.model_json_schema()["properties"].items():
+            for word in schema.get("anyOf", [schema])[0].get("enum", ()):
+                assert getattr(task.params.model_validate({name: word.upper()}), name) == word, (
+                    task.name,
+                    name,
+                )
+                checked.add(name)
+    assert checked >= {"format", "codec", "borders", "framing"}

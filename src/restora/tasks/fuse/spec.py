@@ -1,6 +1,6 @@
 """The declaration of fuse: its fields, its output and its help."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from restora.tasks.file_fields import REFERENCE, FileField
 from restora.tasks.image_params import ImageParams
 from restora.tasks.output import Output
 from restora.tasks.page import REFERENCE_FIGURES, Control, Figure, Headline, Page, Sample
+from restora.tasks.params import Keyword
 from restora.tasks.task import Task
 
 
@@ -17,7 +18,7 @@ class FuseParams(ImageParams):
     match_exposure: bool = Field(
         True, description="Whether to give each frame the first's brightness and colour."
     )
-    framing: Literal["auto", "first"] = Field(
+    framing: Annotated[Literal["auto", "first"], Keyword] = Field(
         "auto",
         description="Whose view the result has: that of the frame that the others cover best, or the first's.",
     )
