@@ -54,7 +54,7 @@ def test_it_has_a_route_a_schema_and_a_client_call(tmp_path, redis_url, monkeypa
 
 def test_every_choice_among_words_is_taken_in_any_letter_case():
     checked = set()
-    for task in (variant for task in TASKS.values() for variant in task.variants):
+    for task in (variant for each in TASKS.values() for variant in each.variants):
         for name, schema in task.params.model_json_schema()["properties"].items():
             for word in schema.get("anyOf", [schema])[0].get("enum", ()):
                 assert getattr(task.params.model_validate({name: word.upper()}), name) == word, (
