@@ -11,6 +11,7 @@ import cv2
 import torch
 from torch import Tensor, nn
 
+from restora.compute.models import load_model
 from restora.errors import SetupError
 from restora.model_store import ModelStore
 from restora.train.loader import Draw, Loader, default_loaders
@@ -62,6 +63,19 @@ def set_up(args: argparse.Namespace) -> torch.device:
     if args.loaders is None:
         args.loaders = default_loaders(device)
     return device
+
+
+def start_from_bundled(network: nn.Module, name: str, checkpoints: Path) -> TrainingProgress:
+    """Give `network` the bundled model's weights, and return the training that they have had.
+
+    A copy stays with the checkpoints, so a run that has replaced the bundled model still knows its start.
+    """
+    bundled, start = ModelStore(), ModelStore(checkpoints / f"{name}-start")
+    if not start.entries_if_any():
+        start.add(bundled.entry(name), bundled.read(bundled.entry(name)))
+    network.load_state_dict(load_model(start, name, torch.device("cpu")).network.state_dict())
+    recipe = start.entry(name).recipe
+    return TrainingProgress(recipe.steps, recipe.processor_minutes + recipe.gpu_minutes, recipe.gpu_minutes)
 
 
 def train_on(

@@ -13,8 +13,9 @@ from restora.compute.models import Model, pick_device
 from restora.compute.pixels import to_pixels, to_planes
 from restora.compute.runtime import Runtime
 from restora.tasks.deblur.method.blind.diagnosis import diagnose
-from restora.tasks.deblur.method.blind.passes import Passes, reduced, resized
+from restora.tasks.deblur.method.blind.passes import Passes
 from restora.tasks.deblur.method.blind.repair import by_one_kernel, working_scale
+from restora.tasks.deblur.method.resizing import reduced, resized
 from restora.tasks.deblur.step import BLIND_MODEL, Deblur
 
 METHODS = ("The network alone", "With fitted kernels, twice", "One kernel and the solver, unjudged")

@@ -6,9 +6,9 @@ import torch
 
 from recipes.dehaze.calibrate import calibrate
 from recipes.dehaze.fit import add_options, fit, sources_of, validation
-from recipes.dehaze.pretrained import load_timm_weights, stored_weights
+from recipes.dehaze.pretrained import load_timm_weights
 from recipes.photos import CREDITS, MORE_CREDITS
-from recipes.recipe import add_store_options, parser_for, publish, set_up
+from recipes.recipe import add_store_options, parser_for, publish, set_up, start_from_bundled
 from restora.tasks.dehaze.method.network import DehazeNetwork
 
 DATA = [
@@ -32,9 +32,12 @@ args = parser.parse_args()
 device = set_up(args)
 sources, held_out = sources_of(args)
 network, validate = DehazeNetwork(), validation(held_out, device)
-network.load_state_dict(stored_weights() | {"calibration": network.calibration}, strict=False)
+earlier = start_from_bundled(network, "dehaze", args.checkpoints)
+network.calibration.copy_(torch.tensor([1.0, 0.0]))
 if args.encoder:
     load_timm_weights(network.scene, args.encoder)
 done = fit(network.to(device), sources, validate, args.checkpoints / "dehaze.pt", args)
 calibrate(network, held_out, done.steps)
-publish(network, "dehaze", "INDOOR OUTDOOR PHOTOS", args, done, DATA, "dehaze", validate, torch.float16)
+publish(
+    network, "dehaze", "INDOOR OUTDOOR PHOTOS", args, earlier + done, DATA, "dehaze", validate, torch.float16
+)

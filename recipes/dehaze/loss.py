@@ -50,13 +50,16 @@ def _pass_loss(hazy: Tensor, maps: Tensor, truth: Tensor, step: int, scattering:
     clear, true_t, true_airlight = truth.split([3, 1, 3], 1)
     weights = bilinear_weights(maps, hazy.shape[2] // maps.shape[2])[step // 2 :: step]
     mean, hazy, maps = mean_colour(hazy), _sample(hazy, step), weights @ (maps @ weights.T)
-    error = fuse_candidates(hazy, maps, mean) - clear
+    result = fuse_candidates(hazy, maps, mean)
+    error = result - clear
     # Errors in the gradient are halos and false texture, which are more visible than PSNR suggests.
     squared = error.square() + (error - error.roll((1, 1), (2, 3))).square()
     # Colour casts get extra weight for the same reason, and most where the photo is plain, as sky is.
     plain = torch.exp(-100 * (clear - clear.roll((1, 1), (2, 3))).abs().mean(1, keepdim=True))
     squared = squared + (1.5 + 4 * plain) * (error - error.mean(1, keepdim=True)).square()
     total = torch.log(squared.mean((1, 2, 3)) + 5e-4)
+    # An error is more visible in the shadows. This is the luminance term of SSIM.
+    total = total + 5 * (error.square() / (result.square() + clear.square() + 2e-3)).mean((1, 2, 3))
     if scattering:  # Keeps the transmission and the airlight meaning what their names say.
         haze, airlight, _, _ = split_maps(maps)
         total = total + 3 * (transmission(hazy, haze) - true_t).abs().mean((1, 2, 3))

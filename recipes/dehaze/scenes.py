@@ -89,7 +89,7 @@ def read_scenes(folder: Path, cache: Path) -> tuple[Scenes, Scenes]:
                 small,
                 images.get(path.with_suffix(".depth.png")),
                 _cached_layout(small, cache),
-                path.name in ALREADY_HAZY,
+                path.stem in ALREADY_HAZY,
             )
     training, held_out = split(photos)
     return Scenes(training), Scenes(held_out)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from recipes.fuse.fit import fit, validation
 from recipes.photos import CREDITS, MORE_CREDITS, read_photos
-from recipes.recipe import add_store_options, parser_for, publish, set_up
+from recipes.recipe import add_store_options, parser_for, publish, set_up, start_from_bundled
 from restora.tasks.fuse.method.network import FocusNetwork
 
 parser = parser_for("recipes.fuse", __doc__, minutes=180)
@@ -14,5 +14,6 @@ args = parser.parse_args()
 device = set_up(args)
 photos, held_out = read_photos(args.photos)
 network, validate = FocusNetwork().to(device), validation(held_out, device)
+earlier = start_from_bundled(network, "fuse", args.checkpoints)
 done = fit(network, photos, validate, args.checkpoints / "fuse.pt", args)
-publish(network, "fuse", "PHOTOS", args, done, CREDITS + MORE_CREDITS, "fuse", validate)
+publish(network, "fuse", "PHOTOS", args, earlier + done, CREDITS + MORE_CREDITS, "fuse", validate)

@@ -36,6 +36,11 @@ class TrainingProgress:
     minutes: float = 0.0
     gpu_minutes: float = 0.0  # The part of `minutes` that was spent on a GPU.
 
+    def __add__(self, other: "TrainingProgress") -> "TrainingProgress":
+        return TrainingProgress(
+            self.steps + other.steps, self.minutes + other.minutes, self.gpu_minutes + other.gpu_minutes
+        )
+
 
 class Stopped(SystemExit):
     """SIGTERM ended the run, after its checkpoint was saved."""

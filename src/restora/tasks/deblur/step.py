@@ -27,6 +27,7 @@ from restora.tasks.deblur.method.blind.repair import KERNEL_NOISE, repair
 from restora.tasks.deblur.method.blind.verdict import Verdict, judge
 from restora.tasks.deblur.method.chart import draw_motion
 from restora.tasks.deblur.method.frame import deblur
+from restora.tasks.deblur.method.half_size import deblur_at_fitting_size
 from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, Motion, RigidMotion
 from restora.tasks.deblur.method.noise import noise_bands
 from restora.tasks.deblur.method.refine import refine, typical_streak
@@ -161,7 +162,9 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         # A long path from a gyro misses the parallax of near things, which would ring.
         parallax = (length - 40) / 40 if "gyro" in self.context.inputs else 0
         bands = self.bands.square().add((KERNEL_NOISE * min(max(parallax, 0), 3)) ** 2).sqrt()
-        done = deblur(self.network, self.image, motion, bands, self.gamma, self.context.stage(0.1, 0.9))
+        done = deblur_at_fitting_size(
+            self.network, self.image, motion, bands, self.gamma, self.context.stage(0.1, 0.9)
+        )
         verdict = Verdict()
         if self.options.refine:
             verdict = judge(

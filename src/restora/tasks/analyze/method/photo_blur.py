@@ -26,7 +26,8 @@ from restora.tasks.deblur.method.blind.diagnosis import (
     survey_scales,
 )
 from restora.tasks.deblur.method.blind.maps import BlurMaps
-from restora.tasks.deblur.method.blind.passes import Passes, reduced, window_starts
+from restora.tasks.deblur.method.blind.passes import Passes, window_starts
+from restora.tasks.deblur.method.resizing import reduced
 
 # These bound the time: the network sees no more than about half a megapixel.
 MAX_WHOLE_PIXELS = 440_000  # A photo up to this size gets deblur's own diagnosis.

@@ -12,6 +12,7 @@ from restora.compute.constants import constant
 from restora.compute.precision import precision_of
 from restora.tasks.deblur.method.data_step import Blur, Effort, data_step, mix_channels
 from restora.tasks.deblur.method.drift import Drift
+from restora.tasks.deblur.method.light import raised
 
 TOE = 5e-4  # Light below this counts as black, since the gamma curve's slope is infinite at 0.
 # The network works in luma and two chroma axes, which are less correlated than red, green and blue.
@@ -46,13 +47,13 @@ def solve(
     noise, gamma = noise.view(-1, 1, 1, 1), observation.gamma.view(-1, 1, 1, 1)
     scale = 0.4 * noise.sqrt()  # Errors of about this size keep the network's inputs near 1.
 
-    light = _power(observation.image + 1e-6, gamma)
+    light = raised(observation.image + 1e-6, gamma)
     clipped = ((observation.image - 0.96) / 0.025).clamp_(0, 1)
     shares, any_clipped = 1 - 0.97 * clipped, observation.drift.to_scene(_grey(clipped))
     greatest, unseen = shares.amax(1, keepdim=True), 1 - observation.drift.to_scene(observation.inside)
     weight = measured = observation.inside * greatest
     shares /= greatest  # A channel that alone is clipped stays as it is.
-    per_noise = _power(observation.image + 0.05, 1 - gamma).mul_(observation.inside / (gamma * noise))
+    per_noise = raised(observation.image + 0.05, 1 - gamma).mul_(observation.inside / (gamma * noise))
     constants = torch.cat([torch.log(noise / 0.01) / 2, gamma - 1.6], 1).expand(
         -1, -1, *observation.streak.shape[2:]
     )
@@ -65,14 +66,14 @@ def solve(
     estimate, memory = observation.start, light.new_zeros(1, dtype=precision)
     log_trust = -2 * torch.maximum(any_clipped, unseen)
     for stage in range(regularization.shape[1]):
-        current = _power(estimate.clamp(min=0) + 1e-6, gamma)
+        current = raised(estimate.clamp(min=0) + 1e-6, gamma)
         residual = light - observation.blur.forward(current)
         # A clipped pixel is only a lower bound on the light.
         residual = residual.addcmul(clipped, residual.clamp(max=0), value=-1)
         step, explained = data_step(
             observation.blur, shares * residual, weight, regularization[:, stage], log_trust, efforts[stage]
         )
-        step = _encode(current + step, exponent, toe_slope) - _power(current + TOE, exponent)
+        step = _encode(current + step, exponent, toe_slope) - raised(current + TOE, exponent)
         proposal = estimate + step
 
         misfit = _grey(explained.sub_(residual.detach()).mul_(per_noise)).neg_()
@@ -111,13 +112,9 @@ def streak_length(streak: Tensor) -> Tensor:
     return torch.expm1(3 * streak[..., 0])
 
 
-def _power(base: Tensor, exponent: Tensor) -> Tensor:
-    return base.log().mul_(exponent).exp_()  # Several times faster than a tensor `pow`.
-
-
 def _encode(light: Tensor, exponent: Tensor, toe_slope: Tensor) -> Tensor:
     """The gamma curve, carried on as a straight line below black."""
-    return _power(light.clamp(min=0) + TOE, exponent).addcmul(light.clamp(max=0), toe_slope)
+    return raised(light.clamp(min=0) + TOE, exponent).addcmul(light.clamp(max=0), toe_slope)
 
 
 def _high_pass(image: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from restora.compute.constants import constant
 from restora.tasks.deblur.method.blind.maps import MIN_DETAIL_CELLS, BlurMaps, filled, weighted_quantile
-from restora.tasks.deblur.method.blind.passes import Passes, reduced
+from restora.tasks.deblur.method.blind.passes import Passes
+from restora.tasks.deblur.method.resizing import reduced
 
 MIN_SIDE = 64  # A narrower photo is mostly border to the network, which then sees blur in anything.
 # The sizes of the surveyed copies. The first two are geometric means of the sides.

@@ -124,18 +124,6 @@ class Passes:
         return totals
 
 
-def resized(image: Tensor, size: Sequence[int]) -> Tensor:
-    """`image`, (C, H, W), at the height and width `size`. Values may overshoot a little."""
-    if tuple(size) == image.shape[1:]:
-        return image
-    return F.interpolate(image[None], tuple(size), mode="bicubic", antialias=True)[0]
-
-
-def reduced(photo: Tensor, scale: float) -> Tensor:
-    size = [max(round(side * scale), 1) for side in photo.shape[1:]]
-    return photo if scale == 1 else resized(photo, size).clamp(0, 1)
-
-
 def _place(tile: Tile, size: int) -> tuple[slice, ...]:
     return slice(None), *(slice(part.start * size, part.stop * size) for part in (tile.rows, tile.columns))
 

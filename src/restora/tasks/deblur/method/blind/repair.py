@@ -19,11 +19,12 @@ from restora.tasks.deblur.method.blind.edge_kernel import estimate_kernel
 from restora.tasks.deblur.method.blind.edges import lost_edges
 from restora.tasks.deblur.method.blind.kernel_grid import KernelGrid
 from restora.tasks.deblur.method.blind.maps import CELL, BlurMaps, filled
-from restora.tasks.deblur.method.blind.passes import Passes, reduced, resized
+from restora.tasks.deblur.method.blind.passes import Passes
 from restora.tasks.deblur.method.blind.proposal import REACH, SIDE
 from restora.tasks.deblur.method.frame import deblur
 from restora.tasks.deblur.method.motion import KernelMotion
 from restora.tasks.deblur.method.noise import noise_bands
+from restora.tasks.deblur.method.resizing import reduced, resized
 
 # The lengths were set by hand, within the range that the network was trained on: streaks of 2 to 56 px
 # and radii of 1.5 to 10 px.

@@ -13,12 +13,13 @@ from restora.compute.constants import constant
 from restora.compute.parallel import parallel_map
 from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.maps import CELL, MIN_DETAIL_CELLS, BlurMaps
-from restora.tasks.deblur.method.blind.passes import WINDOW, reduced, resized, window_starts
+from restora.tasks.deblur.method.blind.passes import WINDOW, window_starts
 from restora.tasks.deblur.method.blind.proposal import REACH, SIDE, propose
 from restora.tasks.deblur.method.drift import Drift
 from restora.tasks.deblur.method.kernels import rasterise
 from restora.tasks.deblur.method.motion import Motion, centroids, probes
 from restora.tasks.deblur.method.refine import MIN_LENGTH_PX, beats_other_streaks, typical_streak
+from restora.tasks.deblur.method.resizing import reduced, resized
 
 # The photo is reduced towards this size, as long as its blur stays between these lengths.
 JUDGED_PIXELS = 500_000
