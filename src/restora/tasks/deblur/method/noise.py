@@ -23,7 +23,9 @@ def noise_bands(image: Tensor) -> Tensor:
 
     The network turns these into the noise level and the weights of the data step.
     """
-    image = F.pad(image, [0, max(BLOCK - image.shape[2], 0), 0, max(BLOCK - image.shape[1], 0)], "replicate")
+    if min(image.shape[1:]) < BLOCK:
+        below, right = (max(BLOCK - side, 0) for side in image.shape[1:])
+        image = F.pad(image, [0, right, 0, below], "replicate")
     step_y, step_x = (max(BLOCK // 2, side // MAX_BLOCKS_PER_SIDE) for side in image.shape[1:])
     blocks = image.unfold(1, BLOCK, step_y).unfold(2, BLOCK, step_x).flatten(1, 2)
     luma, chroma = blocks.mean(0), (blocks[0] - blocks[2]) / 2

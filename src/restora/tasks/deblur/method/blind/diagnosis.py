@@ -15,9 +15,10 @@ from restora.tasks.deblur.method.blind.passes import Passes
 from restora.tasks.deblur.method.resizing import reduced
 
 MIN_SIDE = 64  # A narrower photo is mostly border to the network, which then sees blur in anything.
-# The sizes of the surveyed copies. The first two are geometric means of the sides.
+# The sizes of the surveyed copies. The first three are geometric means of the sides.
 COARSEST_PX = 180
 TRUSTED_PX = 320  # In a smaller copy, fine patterns alias into what looks like streaks.
+AMPLE_PX = 750  # If all of a copy this large is streaked, a larger one would add little.
 MOST_PIXELS = 3_200_000  # A blur that does not show at this size hardly shows to a viewer.
 CLEAR_LENGTH_PX, CLEAR_RADIUS_PX = 14, 2.2  # A blur this large needs no closer look.
 LONGEST_SEEN_PX = 30  # At twice the size, a longer streak is past those that the network was trained on.
@@ -140,6 +141,9 @@ def diagnose(network: Any, photo: Tensor, tick: Callable[[], None]) -> Diagnosis
         if found.shaken and coarser and coarser.shaken and coarser.length_px * scale > 2 * LONGEST_SEEN_PX:
             return coarser
         if found.is_clear_at(scale) and pixels * scale**2 >= TRUSTED_PX**2:
+            break
+        all_moved = found.shaken and found.moved_share > 0.9 and found.length_px * scale >= CONFIRMED_FROM_PX
+        if all_moved and pixels * scale**2 >= AMPLE_PX**2:
             break
         coarser = replace(found, maps=maps)
     return found

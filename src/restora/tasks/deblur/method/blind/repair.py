@@ -32,7 +32,8 @@ WORKING_PX = 28  # A photo is reduced until its blur is no longer than this.
 LONGEST_WORKING_PX, FEW_PIXELS = 38, 200_000  # A smaller copy has too few edges to give a long kernel.
 RADIUS_TO_LENGTH = 5  # A disc is about as hard to undo as a streak this many times its radius.
 SHORT_PX = 10  # A blur that is shorter at `MOST_PIXELS` gets one pass, at the size where it is this long.
-MOST_PIXELS = 2_500_000  # The most that all passes are run on, which bounds the time.
+# All passes are run on at most the first, which bounds the time, or on up to the second to keep a blur that long.
+USUAL_PIXELS, MOST_PIXELS = 1_500_000, 2_500_000
 KERNEL_NOISE = 0.008  # The solver takes an estimated kernel's errors for this much more noise.
 
 
@@ -93,7 +94,7 @@ def working_scale(diagnosis: Diagnosis, pixels: int) -> tuple[float, bool]:
         return 1.0, True
     if scale * length < SHORT_PX:
         return min(SHORT_PX / length, 1), False
-    return scale, True
+    return min(scale, max((USUAL_PIXELS / pixels) ** 0.5, SHORT_PX / length)), True
 
 
 def by_one_kernel(passes: Passes, solver: Any) -> tuple[Tensor, Tensor, BlurMaps]:
