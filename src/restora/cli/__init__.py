@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -100,6 +101,8 @@ def models(
 
 def main() -> None:
     atexit.register(gc.freeze)  # The system frees the memory sooner than a last search for cycles does.
+    # Idle OpenMP threads must not spin for long, since other threads and workers need their cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     set_up_logs()
     service_commands, cli.registered_commands = cli.registered_commands, []
     for task in TASKS.values():

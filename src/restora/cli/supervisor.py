@@ -73,8 +73,6 @@ def _run(settings: Settings, stack: ExitStack) -> None:
 
     shared = {"redis_url": url, "host": settings.host, "port": settings.port, "data_dir": settings.data_dir}
     env = os.environ | {f"RESTORA_{name.upper()}": str(value) for name, value in shared.items()}
-    # Workers share cores, so idle OpenMP threads must not spin for long.
-    env.setdefault("GOMP_SPINCOUNT", "5000")
     command = [sys.executable, "-P", "-m", "restora"]
     others.append(ChildProcess("api", [*command, "api"], env))
     for options in worker_options(settings, _count_gpus() if settings.device in ("auto", "cuda") else 0):

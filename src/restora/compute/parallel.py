@@ -23,6 +23,11 @@ MAX_PARALLEL = 4
 MAX_PARALLEL_LIGHT = 8
 
 
+def lanes() -> int:
+    """The number of pieces that `parallel_map` runs at once by default."""
+    return min(torch.get_num_threads(), MAX_PARALLEL)
+
+
 def parallel_map(
     function: Callable[[Piece], Result],
     pieces: Iterable[Piece],

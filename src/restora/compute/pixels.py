@@ -6,6 +6,7 @@ Pixels cross the bus to a GPU as integers, through pinned memory, and are conver
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,18 +29,29 @@ def to_pixels(image: Tensor, like: np.ndarray) -> np.ndarray:
 
 def normalized(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Stored pixels, (H, W, C), as (C, H, W) in [0, 1] on the same device."""
-    planes = pixels.permute(2, 0, 1).to(dtype, memory_format=torch.contiguous_format)
-    return planes.div_(torch.iinfo(pixels.dtype).max)
+    planes = pixels.permute(2, 0, 1)
+    if _suits_opencv(pixels):
+        planes = pixels.new_empty(planes.shape)
+        cv2.split(pixels.numpy(), list(planes.numpy()))
+    return planes.to(dtype, memory_format=torch.contiguous_format).div_(torch.iinfo(pixels.dtype).max)
 
 
 def quantized(planes: Tensor, dtype: np.dtype, grey: bool = False) -> Tensor:
     """(C, H, W) in [0, 1] as stored pixels, (H, W, C), on the same device. `grey` averages the channels."""
     planes = planes.mean(0, keepdim=True) if grey else planes
     stored = torch.uint8 if dtype == np.uint8 else torch.uint16
-    pixels = planes.new_empty((*planes.shape[1:], len(planes)), dtype=stored)
-    for index, plane in enumerate(planes):  # One at a time, so that a large image is not held twice.
-        pixels[..., index] = plane.float().clamp(0, 1).mul_(np.iinfo(dtype).max).round_()
-    return pixels
+    levels = planes.new_empty(planes.shape, dtype=stored)
+    for target, plane in zip(
+        levels, planes, strict=True
+    ):  # One at a time, so that a large image is not held twice.
+        target.copy_(plane.float().clamp(0, 1).mul_(np.iinfo(dtype).max).round_())
+    pixels = levels.permute(1, 2, 0)
+    return torch.from_numpy(cv2.merge(list(levels.numpy()))) if _suits_opencv(pixels) else pixels.contiguous()
+
+
+def _suits_opencv(pixels: Tensor) -> bool:
+    """OpenCV separates and interleaves channels five times as fast as torch does on a CPU."""
+    return pixels.device.type == "cpu" and pixels.shape[2] > 1 and pixels.numel() > 0
 
 
 def upload(array: np.ndarray, device: torch.device | None) -> Tensor:

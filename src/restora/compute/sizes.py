@@ -23,7 +23,7 @@ class Sizes:
     strip_pixels: int
     # Fusing.
     stack_tile: int  # The longest side of a tile. The network's layers are many times a tile's size.
-    kept_stack_pixels: int  # The largest stack that is cached between passes. A pixel takes about 23 bytes.
+    kept_stack_pixels: int  # The largest stack that is cached between passes. A pixel takes 19 to 30 bytes.
     registered_pairs: int  # The number of pairs in one batch. A CPU takes one pair per core.
     warp_rows: int
     metric_rows: int

@@ -1,13 +1,16 @@
 """The image driver: decode once, run the steps in memory, encode once, and measure the saved file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
 from restora.compute.metrics import SSIM_WINDOW, psnr, ssim
+from restora.compute.parallel import parallel_map
 from restora.compute.shift import best_shift, overlap
 from restora.engine.frames import Frames
-from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
+from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of, write_artifacts
 from restora.engine.photo_steps import run_photo_steps
 from restora.engine.request import Destination, StepRequest
 from restora.engine.step import Step, chosen_steps, gathered_reports
@@ -49,10 +52,15 @@ def run_on_image(
     result = run_photo_steps(chosen_steps(steps, source), source)
     reports = gathered_reports(steps)
     if not isinstance(last.options, ImageParams):
-        return json_outcome(reports, destination.folder, destination.with_charts, result.notes)
-    metrics = metrics_of(reports)
+        return json_outcome(reports, destination, result.notes)
     unchanged = all(report.unchanged for report in reports)
-    outcome = _save(result, last.options, destination, original if unchanged else None)
+    # An encoder keeps one core busy, so the artifacts are made beside it.
+    writers: list[Callable[[], Any]] = [
+        partial(_save, result, last.options, destination, original if unchanged else None),
+        partial(write_artifacts, reports, destination),
+        partial(metrics_of, reports),
+    ]
+    outcome, outcome.artifacts, metrics = parallel_map(call, writers, destination.with_charts)
     if reference:
         saved = read_image(outcome.result.path, "result", last.context.limits)
         pictures = [saved, source[0], resized(reference, result.size)]
@@ -61,7 +69,7 @@ def run_on_image(
         shifted = any(report.may_be_shifted for report in reports)
         compare(outcome, pictures[0], pictures[1], pictures[2], shifted)
     outcome.metrics |= metrics
-    outcome.add(reports, destination.with_charts)
+    outcome.add(reports)
     return outcome
 
 

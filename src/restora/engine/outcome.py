@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from restora.compute.models import Model
+from restora.engine.request import Destination
 from restora.engine.step import Report
 from restora.media.image.files import write_image
 from restora.media.image.picture import Picture
@@ -27,28 +28,34 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     models: list[Model] = field(default_factory=list)  # For a chain, which may choose its steps as it runs.
 
-    def add(self, reports: Iterable[Report], with_charts: bool) -> None:
-        """Take in the steps' reports. Their charts are saved beside the result."""
+    def add(self, reports: Iterable[Report]) -> None:
         for report in reports:
             self.output |= report.output
             self.warnings += report.warnings
             self.models += report.models
-            for name, draw in report.charts.items() if with_charts else ():
-                self.artifacts[name] = OutputFile(self.result.path.with_name(f"{name}.png"), "image/png")
-                write_image(Picture(draw()), self.artifacts[name].path, "png")
-            for name, file in report.files.items() if with_charts else ():
-                path = self.result.path.with_name(f"{name}.{file.media_type.partition('/')[2]}")
-                self.artifacts[name] = OutputFile(path, file.media_type)
-                file.write(path)
 
 
-def json_outcome(
-    reports: Sequence[Report], folder: Path, with_charts: bool, notes: Iterable[str] = ()
-) -> Outcome:
+def write_artifacts(reports: Iterable[Report], destination: Destination) -> dict[str, OutputFile]:
+    """Save the steps' charts and further files beside the result, if the destination takes them."""
+    artifacts = {}
+    for report in reports if destination.with_charts else ():
+        for name, draw in report.charts.items():
+            artifacts[name] = OutputFile(destination.folder / f"{name}.png", "image/png")
+            write_image(Picture(draw()), artifacts[name].path, "png")
+        for name, file in report.files.items():
+            path = destination.folder / f"{name}.{file.media_type.partition('/')[2]}"
+            artifacts[name] = OutputFile(path, file.media_type)
+            file.write(path)
+    return artifacts
+
+
+def json_outcome(reports: Sequence[Report], destination: Destination, notes: Iterable[str] = ()) -> Outcome:
     """The outcome of a task that only reports on its input. Its result is its output."""
-    outcome = Outcome(OutputFile(folder / "result.json", "application/json"), metrics=metrics_of(reports))
-    outcome.warnings += notes
-    outcome.add(reports, with_charts)
+    result = OutputFile(destination.folder / "result.json", "application/json")
+    outcome = Outcome(
+        result, write_artifacts(reports, destination), metrics_of(reports), warnings=list(notes)
+    )
+    outcome.add(reports)
     outcome.result.path.write_text(json.dumps(outcome.output))
     return outcome
 

@@ -11,7 +11,7 @@ from restora.compute.runtime import Runtime
 from restora.engine.checkpoints import checkpointed
 from restora.engine.context import part_of
 from restora.engine.file_clip import FileClip
-from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of
+from restora.engine.outcome import Outcome, OutputFile, json_outcome, metrics_of, write_artifacts
 from restora.engine.rendering import SegmentRenderer
 from restora.engine.request import Destination
 from restora.engine.step import Step, VideoStep, chosen_steps, gathered_reports
@@ -80,7 +80,8 @@ def run_on_video(
     outcome.output = {"codec": encoding.codec if encoding else video.header.codec, "frames": len(index.times)}
     reports = gathered_reports(steps)
     outcome.metrics = metrics_of([*reports, comparison.report] if comparison else reports)
-    outcome.add(reports, destination.with_charts)
+    outcome.artifacts |= write_artifacts(reports, destination)
+    outcome.add(reports)
     return outcome
 
 
@@ -104,7 +105,7 @@ def _report_on(
     video, working = source.part(params.start_s, params.end_s), source.working_format()
     clip = FileClip(video, working, segment_frames, destination.checkpoints, destination.progress)
     _plans(chosen_steps(steps, clip), clip, steps[-1].context.runtime)
-    return json_outcome(gathered_reports(steps), destination.folder, destination.with_charts)
+    return json_outcome(gathered_reports(steps), destination)
 
 
 def _crf(params: VideoParams, clip: FileClip, steps: Sequence[VideoStep[Any, Any]]) -> float | None:

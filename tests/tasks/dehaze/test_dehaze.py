@@ -134,7 +134,9 @@ def test_sky_gains_no_blocks_cast_or_halo(restore, skyline):
 
 @given(st.floats(0, 1), st.floats(-5, 5), st.floats(0, 1))
 def test_easing_never_clips_and_keeps_order(value, result, more):
-    eased, further = soft_clip(torch.tensor([value] * 2), torch.tensor([result, result + more])).tolist()
+    eased, further = soft_clip(
+        torch.tensor([value] * 2), torch.tensor([result, result + more]) - value
+    ).tolist()
     assert min(value, 0.0217) - 2e-3 <= eased <= max(value, 0.9783) + 2e-3
     assert further >= eased - 1e-6
 

@@ -1,5 +1,6 @@
 """Dehaze a whole photo: the network sees a thumbnail, and its maps are applied strip by strip."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from restora.compute.constants import constant
 from restora.compute.memory import in_batches
 from restora.compute.parallel import parallel_map
 from restora.compute.pixels import download, normalized, quantized, to_planes, upload
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import strips
-from restora.tasks.dehaze.method.fusion import fuse_candidates, mean_colour, soft_clip
+from restora.tasks.dehaze.method.fusion import (
+    change_by,
+    coefficients,
+    fuse_candidates,
+    mean_colour,
+    soft_clip,
+    transmission,
+)
 
 # Dehazing starts, at half strength, where haze is more likely than not. From the second score it is full.
 ADVISED_SCORE, SURE_SCORE = 0.5, 0.7
@@ -26,6 +35,7 @@ ADVISED_RMS = 0.025
 FLAT_RMS, TEXTURED_RMS = 1 / 255, 2.5 / 255
 MAX_NOISE = 5 / 255  # The most by which noise, JPEG blocks or banding differ from a flat area's colour.
 MAX_GREY_TINT = 0.06  # The most by which a grey area's channels differ.
+ROWS_PER_CELL, MAX_SHARED_ROWS = 5, 8  # The slow maps take at least the first number of values across a cell.
 
 
 @dataclass(frozen=True)
@@ -104,26 +114,35 @@ def dehaze(
     on_cpu = device.type == "cpu"
     # On a GPU the time goes into moving bytes, and float16 has three bits more than an 8-bit photo.
     dtype = torch.float32 if on_cpu or pixels.dtype != np.uint8 else torch.float16
-    source, mean = upload(pixels, device), plan.mean.to(dtype)
+    source = upload(pixels, device)
     result = torch.empty_like(source, memory_format=torch.contiguous_format)
-    maps_of = _upsampler(torch.cat([plan.maps, plan.flat], 1), height, width, dtype)
+    # Only the transmission has edges. The other maps change so slowly that a few rows can share their values.
+    shared = min(max(height // (ROWS_PER_CELL * plan.maps.shape[2]), 1), MAX_SHARED_ROWS)
+    haze_of = _upsampler(plan.maps[:, :3], height, width, dtype)
+    slow_of = _upsampler(torch.cat([plan.flat, coefficients(plan.maps, plan.mean)], 1), height, width, dtype)
 
-    def restore(numbers: Sequence[int]) -> None:
-        rows = slice(numbers[0], numbers[-1] + 1)
-        maps, smooth, flatness = maps_of(rows).split([plan.maps.shape[1], 3, 1], 1)
-        image = normalized(source[rows], dtype).expand(1, 3, -1, -1)
+    def restore(groups: Sequence[int]) -> None:
+        rows = np.arange(groups[0] * shared, (groups[-1] + 1) * shared)
+        place = slice(rows[0], rows[-1] + 1)
+        image = normalized(source[place], dtype).expand(1, 3, -1, -1)
+        if missing := len(rows) - image.shape[2]:
+            image = F.pad(image, [0, 0, 0, missing])
+        image = image.unflatten(2, (-1, shared))
+        slow = slow_of(rows[::shared] + (shared - 1) / 2)[:, :, :, None]
         # In flat areas such as sky, noise is subtracted before dehazing and added back afterwards, so it is not
         # amplified.
-        noise = (image - smooth).clamp_(-MAX_NOISE, MAX_NOISE).mul_(flatness)
-        restored = soft_clip(image, fuse_candidates((image - noise).clamp_(min=0), maps, mean).add_(noise))
-        blended = restored if amount == 1 else image.lerp(restored, amount)
-        result[rows] = quantized(blended[0], pixels.dtype, grey=channels == 1)
+        noise = (image - slow[:, :3]).clamp_(-MAX_NOISE, MAX_NOISE).mul_(slow[:, 3:4])
+        quiet = torch.sub(image, noise, out=noise).clamp_(min=0)
+        through = transmission(quiet, haze_of(rows).unflatten(2, (-1, shared)))
+        restored = soft_clip(image, change_by(quiet, through, slow[:, 4:]))
+        blended = (restored if amount == 1 else image.lerp(restored, amount))[0].flatten(1, 2)
+        result[place] = quantized(blended[:, : len(rows) - missing], pixels.dtype, grey=channels == 1)
 
-    step = max(sizes_for(device).strip_pixels // width, 1)
-    parts = [range(height)[rows] for rows in strips(height, step)]
+    count, step = math.ceil(height / shared), max(sizes_for(device).strip_pixels // (width * shared), 1)
+    parts = [range(count)[groups] for groups in strips(count, step)]
     restoring = parallel_map(lambda strip: list(in_batches(restore, strip, step)), parts, on_cpu)
     for strip, _ in zip(parts, restoring, strict=True):
-        progress(strip.stop / height)
+        progress(strip.stop / count)
     return download(result)
 
 
@@ -138,15 +157,16 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).reshape(height, width, -1)
 
 
-def _upsampler(maps: Tensor, height: int, width: int, dtype: torch.dtype) -> Callable[[slice], Tensor]:
-    """A function that gives some rows of `maps`, (1, C, h, w), once they are enlarged bilinearly."""
+def _upsampler(maps: Tensor, height: int, width: int, dtype: torch.dtype) -> Callable[[np.ndarray], Tensor]:
+    """A function that gives some rising rows of `maps`, (1, C, h, w), once they are enlarged bilinearly."""
     side = maps.shape[2]
     wide = F.interpolate(maps.contiguous(), (side, width), mode="bilinear").to(dtype)
-    weights = F.interpolate(torch.eye(side, device=maps.device)[None], height, mode="linear")[0].T.to(dtype)
 
-    def maps_of(rows: slice) -> Tensor:
-        first, last = (int((row + 0.5) * side / height - 0.5) for row in (rows.start, rows.stop - 1))
-        return weights[rows, first : last + 2].contiguous() @ wide[:, :, first : last + 2]
+    def maps_of(rows: np.ndarray) -> Tensor:
+        at = ((rows + 0.5) * side / height - 0.5).clip(0, side - 1)
+        first, end = int(at[0]), min(int(at[-1]) + 2, side)
+        weights = (1 - np.abs(at[:, None] - np.arange(first, end))).clip(min=0)
+        return constant(weights, maps.device, dtype) @ wide[:, :, first:end]
 
     return maps_of
 

@@ -48,22 +48,39 @@ def transmission(image: Tensor, haze: Tensor) -> Tensor:
 
 def fuse_candidates(image: Tensor, maps: Tensor, mean: Tensor) -> Tensor:
     """The dehazed `image`, (B, 3, H, W), from `maps` of its size. It may leave [0, 1]."""
-    haze, airlight, weights, scattered = split_maps(maps)
-    result = scattered * airlight.addcdiv(image - airlight, transmission(image, haze))
-    balanced, stretched, darkened = derived_images(image, mean)
+    return image + change_by(image, transmission(image, maps[:, :3]), coefficients(maps, mean))
+
+
+def coefficients(maps: Tensor, mean: Tensor) -> Tensor:
+    """The weighted sum of the candidates, less the photo, as the 14 maps of `change_by`.
+
+    The white balance and the contrast stretch are linear, so they become one gain and one offset. That is
+    worked out at the size of the maps, and spares work at the photo's.
+    """
+    _, airlight, weights, scattered = split_maps(maps)
     first, second, third = weights.split(1, 1)
-    result = result.addcmul(first, balanced).addcmul(second, stretched).addcmul(third, darkened)
+    balanced, white, _ = derived_images(torch.ones_like(mean), mean)
+    _, black, _ = derived_images(torch.zeros_like(mean), mean)
+    gain = first * balanced + second * (white - black) - 1
+    return torch.cat(
+        [gain, scattered * airlight + second * black, third, scattered, airlight, maps[:, -1:]], 1
+    )
+
+
+def change_by(image: Tensor, through: Tensor, terms: Tensor) -> Tensor:
+    """What dehazing adds to `image`, from its `transmission` and its `coefficients`. Channels are the second axis."""
+    gain, offset, darkening, scattered, airlight, restraint = terms.split([3, 3, 1, 3, 3, 1], 1)
+    change = offset.addcmul(image, gain.addcmul(darkening, image * image.sqrt()))
+    change.addcdiv_((image - airlight) * scattered, through)
     # Thick haze magnifies any error in the airlight's colour into a cast.
-    change = result - image
-    return result.addcmul(maps[:, -1:], change.mean(1, keepdim=True) - change)
+    return change.lerp(change.mean(1, keepdim=True), restraint)
 
 
-def soft_clip(image: Tensor, result: Tensor) -> Tensor:
-    """Compress the change from `image` to `result` near black and white, so that nothing is newly clipped."""
-    change = result - image
-    room = torch.addcmul(image.new_full([], 0.5 - MARGIN), change.sign(), 0.5 - image).clamp_(min=1e-3)
-    size = change.abs()
+def soft_clip(image: Tensor, change: Tensor) -> Tensor:
+    """`image` plus `change`, which is compressed near black and white, so that nothing is newly clipped."""
+    sign, size = change.sign(), change.abs()
+    room = (0.5 - image).mul_(sign).add_(0.5 - MARGIN).clamp_(min=1e-3)
     # A smooth minimum of the two, which keeps the order of tones, and is 0 where `size` is.
-    softness = (KNEE / room).clamp_(max=1).square_()
-    gap = (size - room).square_().addcmul_(size * room, softness).sqrt_()
-    return torch.addcmul(image, change, 2 * room / (size + room + gap))
+    softness = room.reciprocal().mul_(KNEE**2).clamp_(max=room).mul_(size)
+    apart = size - room
+    return image.addcmul(size.add_(room).sub_(softness.addcmul_(apart, apart).sqrt_()), sign, value=0.5)

@@ -8,11 +8,12 @@ the object is sharp.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from restora.compute.parallel import parallel_map
+from restora.compute.parallel import lanes, parallel_map
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import Box, aligned_tiles
 from restora.tasks.fuse.method.cues import Cues
@@ -51,6 +52,12 @@ class Tile(NamedTuple):
     cues: list[Cues]
     coverage: Tensor | None
 
+    def to(self, dtype: torch.dtype) -> "Tile":
+        """With its pixels in `dtype`."""
+        bands, coverage = [band.to(dtype) for band in self.bands], self.coverage
+        coverage = None if coverage is None else coverage.to(dtype)
+        return Tile(self.planes.to(dtype), self.half.to(dtype), bands, self.cues, coverage)
+
 
 @torch.inference_mode()
 def blend(
@@ -71,6 +78,8 @@ def blend(
     boxes = aligned_tiles(*stack.shape, size, network.interface.stride, network.interface.halo)
     scorer, filled = Scorer(network, padded, len(used), stack.peak), FilledFrames(frames)
     kept: dict[int, list[Tile]] = {}
+    # Float16 has three bits more than an 8-bit frame.
+    kept_type = torch.float16 if frames.allows_caching and stack.dtype == np.uint8 else torch.float32
 
     def tiles_of(index: int) -> Callable[[int], Tile]:
         if index in kept:
@@ -89,16 +98,18 @@ def blend(
         return tile
 
     def cued(index: int) -> Iterator[Tile]:
-        return parallel_map(tiles_of(index), range(len(boxes)), on_cpu)
+        tile = tiles_of(index)
+        return parallel_map(lambda at: tile(at).to(kept_type), range(len(boxes)), on_cpu)
 
     def weighted(index: int) -> Iterator[WeightedTile]:
         tile = tiles_of(index)
         return parallel_map(lambda at: _weighted(tile(at), scorer, *boxes[at]), range(len(boxes)), on_cpu)
 
     def by_frame(work: Callable[[int], Iterable[T]]) -> Iterator[tuple[int, Iterable[T]]]:
-        if frames.allows_parallel:
-            return parallel_map(lambda index: (index, list(work(index))), used)
-        return ((index, work(index)) for index in used)
+        # A frame that would be left to run alone splits its own work among the threads instead.
+        together = len(used) - (len(used) % lanes() == 1) if frames.allows_parallel else 0
+        yield from parallel_map(lambda index: (index, list(work(index))), used[:together])
+        yield from ((index, work(index)) for index in used[together:])
 
     for done, (index, tiles) in enumerate(by_frame(cued), 1):
         if frames.allows_caching:
@@ -113,21 +124,21 @@ def blend(
             softmax.add(index, frames.placements[index].depth, part)
         del part, parts
         progress(SUMMARIZED + (1 - SUMMARIZED) * done / len(used))
-    scorer.summary.clear()
-    return softmax.result()
+    return softmax.result(scorer.finish())
 
 
 def _weighted(tile: Tile, scorer: Scorer, core: Box, outer: Box) -> WeightedTile:
     scores, split, focus, colour_noise = scorer.scores(tile.cues, outer)
     focus = (DEPTH_GAIN * focus).clamp_(-MAX_DEPTH_SCORE, MAX_DEPTH_SCORE)
     if tile.coverage is not None:
-        penalties = [(1 - tile.coverage).square_().square_().mul_(UNCOVERED_PENALTY)]
+        penalties = [(1 - tile.coverage.float()).square_().square_().mul_(UNCOVERED_PENALTY)]
         for _ in range(FOCUS_LEVEL):
             penalties.append(reduced(penalties[-1]))
         for score, penalty in zip([focus, *scores], [penalties[-1], *penalties], strict=False):
             score.sub_(penalty)
-    finest = expanded(tile.half)
-    torch.addcmul(tile.planes[:, : finest.shape[1]], split, finest, value=-1, out=finest)
+    finest = expanded(tile.half.float())
+    for band, plane in zip(finest.split(1, 1), tile.planes.split(1, 1), strict=False):
+        torch.addcmul(plane.float(), split, band, value=-1, out=band)
     inner = within(core, outer)
     weights = Scores(
         [part_at(score, inner, level).exp_() for level, score in enumerate(scores)],

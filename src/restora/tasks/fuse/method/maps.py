@@ -11,6 +11,9 @@ DOUBT, RELATIVE_DOUBT = 0.08, 2.0
 # An island reaches less than this share of the longer side from its middle, and stands out by this much.
 ISLAND_SHARE, ISLAND_HEIGHT = 0.025, 0.15
 MAX_JOINED = 0.1  # The share of its shore that may stand out too.
+BLANK_LEAD = 0.6  # Depth counts half where the sharpest frame's lead is this share of the picture's median.
+# Terraces are smoothed over about this share of the longer side. A short stack's higher steps may be edges.
+TERRACE_SHARE, MAX_TERRACE = 0.025, 0.25
 MIN_SUPPORT = 0.25  # Where the confidence round a pixel is lower, its depth comes partly from further away.
 
 
@@ -25,13 +28,32 @@ def depth_map(fused: Fused) -> np.ndarray:
 
     Small islands, and the blank or clipped areas where the network doubts, are filled in from around.
     """
-    (height, width), (mean, variance) = fused.pixels.shape[:2], fused.depth
+    (height, width), (mean, variance, lead) = fused.pixels.shape[:2], fused.depth
     doubtful = max(DOUBT**2, RELATIVE_DOUBT**2 * float(np.median(variance[::4, ::4])))
     confidence = 1 / (1 + np.square(variance / doubtful))
+    blank = BLANK_LEAD * float(np.median(lead[::4, ::4])) + 1e-3
+    confidence *= 1 - 1 / (1 + 1e-6 + np.square(np.square(np.square(cv2.blur(lead, (3, 3)) / blank))))
     confidence[_islands(_filled(mean * confidence, confidence))] = 1e-6
-    depth = cv2.GaussianBlur(cv2.medianBlur(_filled(mean * confidence, confidence), 5), (0, 0), 1)
+    depth = cv2.medianBlur(_filled(mean * confidence, confidence), 5)
+    depth = cv2.GaussianBlur(_without_terraces(depth, 1 / max(fused.count - 1, 1)), (0, 0), 1)
     stored = (65535 * depth.clip(0, 1)).round().astype(np.uint16)
     return cv2.resize(stored, None, fx=2**FOCUS_LEVEL, fy=2**FOCUS_LEVEL)[:height, :width]
+
+
+def _without_terraces(depth: np.ndarray, step: float) -> np.ndarray:
+    """Turn the steps from one frame to the next into slopes. Higher steps are the edges of objects, and stay."""
+    spacing = max(round(TERRACE_SHARE * max(depth.shape)), 1)
+    step = min(step, MAX_TERRACE)
+    while spacing:
+        for _ in range(2):  # Down, and then across.
+            rise = depth[spacing:] - depth[:-spacing]
+            flow = rise * np.clip((1.6 - np.abs(rise) / step) / 1.5, 0, 1 / 3)
+            depth = depth.copy()
+            depth[:-spacing] += flow
+            depth[spacing:] -= flow
+            depth = cv2.transpose(depth)
+        spacing //= 2
+    return depth
 
 
 def _islands(depth: np.ndarray) -> np.ndarray:

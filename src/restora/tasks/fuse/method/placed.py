@@ -56,11 +56,14 @@ class PlacedFrames:
         The coverage is None if the frame covers the whole result.
         """
         (colours, alpha), placement = split_alpha(self.frames[index]), self.placements[index]
-        planes = _exposed(normalized(upload(colours, self.device)), placement.gain)
-        planes = warped(planes, placement.matrix).expand(self.stack.colours, -1, -1)
+        planes = warped(
+            upload(colours, self.device),
+            placement.matrix,
+            lambda rows: _exposed(normalized(rows), placement.gain),
+        ).expand(self.stack.colours, -1, -1)
         if alpha is not None:
-            opacity = normalized(upload(alpha[..., None], self.device))
-            planes = torch.cat([planes, warped(opacity, placement.matrix)])
+            opacity = upload(alpha[..., None], self.device)
+            planes = torch.cat([planes, warped(opacity, placement.matrix, normalized)])
         elif self.stack.has_alpha:
             planes = torch.cat([planes, torch.ones_like(planes[:1])])
         return planes, self._coverage(_present(colours, alpha, placement.gain), placement.matrix)
@@ -70,7 +73,7 @@ class PlacedFrames:
         coverage = None
         if present is not None:
             fade = upload(cv2.distanceTransform(present.view(np.uint8), cv2.DIST_C, 3), self.device)
-            fade = warped(fade.clamp_(max=2 * FADE_PX)[None], matrix)[0]
+            fade = warped(fade.clamp_(max=2 * FADE_PX)[..., None], matrix, lambda rows: rows.movedim(2, 0))[0]
             coverage = fade.sub_(0.5).div_(FADE_PX).clamp_(0, 1)
         if matrix is None:
             return coverage

@@ -48,6 +48,11 @@ class Scorer:
             for mean, value in zip(means, own[1:], strict=True):
                 mean.add_(value, alpha=1 / self.count)
 
+    def finish(self) -> Tensor:
+        """Free the summary. Return, at level 2, the logarithm of the sharpest frame's lead over the typical one."""
+        stack, self.summary = self.summary[1], []
+        return stack.highest[0, 1] - stack.energies[0, 1]
+
     def scores(self, cues: list[Cues], box: Box) -> Scores:
         describe = first_interface.features_of if self.is_first else features_of
         features = [
@@ -58,7 +63,9 @@ class Scorer:
         ]
         if self.is_first:
             return first_interface.scores_of(self.network(features))
-        scores = scores_of(self.network(features))
+        output = self.network(features)
+        del features
+        scores = scores_of(output)
         if self.count == 2:
             scores.bands[0].mul_(PAIR_GAIN)
             scores.split.square_()

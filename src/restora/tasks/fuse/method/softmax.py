@@ -13,6 +13,7 @@ from restora.compute.pixels import download, quantized
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import Box, aligned_tiles
 from restora.tasks.fuse.method.colour_noise import MIN_FRAMES, colour_correction
+from restora.tasks.fuse.method.cues import chroma_of
 from restora.tasks.fuse.method.pyramid import LEVELS, STRIDE, collapsed, expanded, part_at, within
 from restora.tasks.fuse.method.scores import Scores
 from restora.tasks.fuse.method.survey import StackSurvey
@@ -27,8 +28,10 @@ class Fused:
     # At half size, uint16: the frame with the most weight in the finest band.
     decision: np.ndarray
     share: np.ndarray  # At half size, uint8: that frame's weight, out of 255.
-    # (2, h, w) at a quarter of the size: the mean and the variance of the `depth` of the frame in focus.
+    # (3, h, w) at a quarter of the size: the mean and the variance of the `depth` of the frame in focus, and
+    # the lead of `Scorer.finish`, which is small in a blank area.
     depth: np.ndarray
+    count: int  # The frames that were used.
 
 
 class WeightedTile(NamedTuple):
@@ -66,7 +69,7 @@ class RunningSoftmax:
         if self.alpha is not None:
             part_at(self.alpha, box, 0).addcmul_(weights[0], planes[:, -1:])
         if self.chroma is not None:
-            part_at(self.chroma, box, 0).add_(planes[:, :3:2]).sub_(planes[:, 1:2])
+            part_at(self.chroma, box, 0).add_(chroma_of(planes))
         part_at(self.colour_noise, box, FOCUS_LEVEL).addcmul_(focus, colour_noise)
         for power, moment in enumerate(part_at(self.moments, box, FOCUS_LEVEL).split(1, 1)):
             moment.add_(focus, alpha=depth**power)
@@ -74,7 +77,7 @@ class RunningSoftmax:
         part_at(self.decision, box, 1).masked_fill_(weight > best, index)
         torch.maximum(best, weight, out=best)
 
-    def result(self) -> Fused:
+    def result(self, lead: Tensor) -> Fused:
         if not self.totals[-1].sum().isfinite():
             raise FloatingPointError("The network gave no finite result.")
         (height, width), device = self.stack.shape, self.best.device
@@ -91,9 +94,9 @@ class RunningSoftmax:
         list(parallel_map(finish, range(len(boxes)), device.type == "cpu"))
         share = self.best.div_(self.totals[0][..., ::2, ::2]).mul_(255).round_().byte()
         mean, square = self.moments[0, 1:] / self.moments[0, :1]
-        depth = torch.stack([mean, (square - mean.square()).clamp_(min=0)])
+        depth = torch.stack([mean, (square - mean.square()).clamp_(min=0), lead])
         decision = download(self.decision[0, 0]).view(np.uint16)
-        return Fused(pixels, decision, download(share[0, 0]), download(depth))
+        return Fused(pixels, decision, download(share[0, 0]), download(depth), self.count)
 
     def _planes(self, coarse: Tensor, box: Box) -> Tensor:
         """The result within `box`. `coarse` is all that its bands from level 1 on add up to."""

@@ -3,7 +3,7 @@
 That keeps more than OpenCV's Lanczos, in less time. Each device samples with the library that is fastest there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -12,8 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.compute.memory import in_batches
+from restora.compute.parallel import parallel_map
 from restora.compute.pixels import upload
 from restora.compute.sizes import sizes_for
+from restora.compute.tiling import strips
 from restora.tasks.fuse.method.affine import sampling_grid
 
 _TAPS = np.sinc(np.arange(-8, 8) + 0.5) * np.kaiser(16, 3)
@@ -21,32 +23,39 @@ HALFWAY = (_TAPS / _TAPS.sum()).astype(np.float32)  # Interpolates midway betwee
 BEFORE = len(HALFWAY) // 2 - 1
 
 
-def warped(planes: Tensor, matrix: np.ndarray | None) -> Tensor:
-    """`matrix`, (2, 3), leads from the result's pixels to those of `planes`, (C, H, W) float32."""
+def warped(source: Tensor, matrix: np.ndarray | None, to_planes: Callable[[Tensor], Tensor]) -> Tensor:
+    """`source`, (H, W, C), as float32 planes, (C, H, W). `matrix`, (2, 3), leads from their pixels to its own.
+
+    `to_planes` is given one strip at a time, so that the frame is never held twice as floats.
+    """
     if matrix is None:
-        return planes
-    (_, height, width), moved = planes.shape, torch.empty_like(planes)
-    on_cpu = planes.device.type == "cpu"
+        return to_planes(source)
+    height, width, channels = source.shape
+    moved, on_cpu = torch.empty((channels, height, width), device=source.device), source.device.type == "cpu"
 
     def move(rows: Sequence[int]) -> None:
         top, bottom = rows[0], rows[-1] + 1
         sources = matrix[1] @ np.array([[0, width] * 2, [top] * 2 + [bottom] * 2, [1] * 4])
-        first = int(np.clip(sources.min() - len(HALFWAY), 0, height - 1))
-        part = planes[:, first : max(int(sources.max()) + len(HALFWAY), first + 1)]
+        first = int(np.clip(sources.min() - len(HALFWAY) / 2 - 2, 0, height - 1))
+        part = to_planes(source[first : max(int(sources.max()) + len(HALFWAY) // 2 + 3, first + 1)])
         to_doubled = 2 * np.column_stack([matrix[:, :2], matrix @ [0, top, 1] - [0, first]])
         (_by_opencv if on_cpu else _by_torch)(part, to_doubled, moved[:, top:bottom])
 
-    list(in_batches(move, range(height), sizes_for(planes.device).warp_rows))
+    def move_strip(rows: slice) -> None:
+        list(in_batches(move, range(height)[rows], size))
+
+    size = sizes_for(source.device).warp_rows
+    list(parallel_map(move_strip, strips(height, size), on_cpu))
     return moved
 
 
 def _by_opencv(part: Tensor, matrix: np.ndarray, strip: Tensor) -> None:
     (_, height, width), flags = part.shape, cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    doubled = np.empty((2 * height, 2 * width), np.float32)
+    pairs = doubled.reshape(2 * height, width, 2)
     for plane, target in zip(part.numpy(), strip.numpy(), strict=True):
-        between = cv2.filter2D(plane, -1, HALFWAY[None], anchor=(BEFORE, 0))
-        wide = cv2.merge([plane, between]).reshape(height, -1)
-        between = cv2.filter2D(wide, -1, HALFWAY[:, None], anchor=(0, BEFORE))
-        doubled = np.hstack([wide, between]).reshape(-1, 2 * width)
+        for row, values in enumerate([plane, cv2.filter2D(plane, -1, HALFWAY[:, None], anchor=(0, BEFORE))]):
+            cv2.merge([values, cv2.filter2D(values, -1, HALFWAY[None], anchor=(BEFORE, 0))], pairs[row::2])
         cv2.warpAffine(doubled, matrix, (width, len(target)), target, flags, cv2.BORDER_REFLECT)
 
 
