@@ -1,5 +1,6 @@
 """Feature tracking between frames. Each cell of a grid gets one feature, so textured areas do not dominate."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from restora.tasks.stabilize.method.mesh import Mesh
 
 CELL = 28
 CLEARANCE_PX = 9  # Just over half of the tracker's window.
+REACH_PX = 2  # A move that the tracker surely finds on one level.
 FLOW: dict[str, Any] = {
     "winSize": (16, 16),
     "maxLevel": 4,
@@ -69,7 +71,12 @@ def track(earlier: np.ndarray, later: np.ndarray, fixed: np.ndarray | None = Non
     if chosen.any():
         start = points[chosen]
         end, found, residue = cv2.calcOpticalFlowPyrLK(earlier, later, start, start.copy(), **FLOW)
-        back, kept, _ = cv2.calcOpticalFlowPyrLK(later, earlier, end, end.copy(), **FLOW)
+        # The way back needs only the levels on which the longer moves are too long for a finer one.
+        longer = float(np.quantile(np.abs(np.nan_to_num(end - start)), 0.95))
+        levels = min(max(math.ceil(math.log2(longer / REACH_PX + 1e-3)), 1), FLOW["maxLevel"])
+        back, kept, _ = cv2.calcOpticalFlowPyrLK(
+            later, earlier, end, end.copy(), **FLOW | {"maxLevel": levels}
+        )
         miss = np.linalg.norm(back - start, axis=1)
         good = np.logical_and(found, kept).ravel() & (miss < 1.5)
         if avoid is not None:
