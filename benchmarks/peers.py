@@ -12,7 +12,18 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pi_heif
+import rawpy
+from PIL import Image
 from skimage.restoration import richardson_lucy
+
+# The service's quality, and as it saves them, with chroma at full size.
+JPEG_OPTIONS = [
+    cv2.IMWRITE_JPEG_QUALITY,
+    95,
+    cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+    cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+]
 
 
 def peak_of(process: int | str) -> float:
@@ -21,14 +32,24 @@ def peak_of(process: int | str) -> float:
 
 
 def on_files(method: Callable[..., np.ndarray], source: Path, target: Path, *arguments: Any) -> None:
-    """The JPEG is saved at the service's quality, and as it does, with chroma at full size."""
-    options = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        95,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
-    cv2.imwrite(str(target), method(cv2.imread(str(source)), *arguments), options)
+    cv2.imwrite(str(target), method(cv2.imread(str(source)), *arguments), JPEG_OPTIONS)
+
+
+def recoded(source: Path, target: Path) -> None:
+    """Decode a photo and encode it again, with the fastest common library for its format."""
+    if source.suffix == ".heic":
+        pixels = cv2.cvtColor(np.asarray(heic := pi_heif.open_heif(source)), cv2.COLOR_RGB2BGR)
+        del heic  # It owns the decoded pixels.
+    elif source.suffix == ".dng":
+        pixels = rawpy.imread(str(source)).postprocess(output_bps=16)
+    else:
+        pixels = np.asarray(cv2.imread(str(source), cv2.IMREAD_UNCHANGED))
+    cv2.imwrite(str(target), pixels, JPEG_OPTIONS if target.suffix == ".jpg" else [])
+
+
+def with_pillow(source: Path, target: Path) -> None:
+    with Image.open(source) as photo:
+        photo.save(target, quality=95, subsampling=0)
 
 
 def lucy(pixels: np.ndarray, kernel: np.ndarray, gamma: float) -> np.ndarray:

@@ -53,8 +53,7 @@ def dehaze(folder: Path) -> Row:
     done = contest(
         9,
         lambda x: x.run("dehaze", upload),
-        peers.on_files,
-        np.asarray,
+        peers.with_pillow,
         folder / "in.jpg",
         folder / "out.jpg",
     )
@@ -63,7 +62,7 @@ def dehaze(folder: Path) -> Row:
     )
     return Row(
         "Dehaze a 12 MP JPEG",
-        "Decoding and encoding it",
+        "Pillow decoding and encoding it",
         done.seconds,
         done.gigabytes,
         f"PSNR, dB: {ours:.1f} / {theirs:.1f}",

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import call
 from pathlib import Path
 from typing import Any
 
+from restora.compute.devices import computing_on
 from restora.compute.metrics import SSIM_WINDOW, psnr, ssim
 from restora.compute.parallel import parallel_map
 from restora.compute.shift import best_shift, overlap
@@ -60,7 +60,12 @@ def run_on_image(
         partial(write_artifacts, reports, destination),
         partial(metrics_of, reports),
     ]
-    outcome, outcome.artifacts, metrics = parallel_map(call, writers, destination.with_charts)
+
+    def write(writer: Callable[[], Any]) -> Any:
+        with computing_on(last.context.runtime.device):  # Some of its settings hold only for one thread.
+            return writer()
+
+    outcome, outcome.artifacts, metrics = parallel_map(write, writers, destination.with_charts)
     if reference:
         saved = read_image(outcome.result.path, "result", last.context.limits)
         pictures = [saved, source[0], resized(reference, result.size)]
