@@ -49,7 +49,7 @@ def main() -> None:
                 peer_times[case.run_peer] = seconds_of(case.run_peer)
             peer_s, target = peer_times[case.run_peer], folder / f"result{case.suffix}"
             times = (seconds_of(partial(run, case, service, target)) for run in INTERFACES.values())
-            cells = (f"{rounded(seconds)} ({rounded(peer_s / seconds)}×)" for seconds in times)
+            cells = (f"{rounded(seconds)} ({rounded(peer_s / seconds)})" for seconds in times)
             print(
                 "|", " | ".join([case.task, case.input, case.peer, rounded(peer_s), *cells]), "|", flush=True
             )

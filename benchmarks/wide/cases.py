@@ -55,7 +55,7 @@ def cases(photo: Path, stack: Path, clip: Path, folder: Path) -> Iterator[Case]:
         yield Case("fuse", f"{len(files)} frames of {name}", files, "Hugin", enfuse)
     digit = _saved(folder / "digit.png", to_bytes(_scene(source, (32, 32))))
     recode = partial(peers.recoded, digit, folder / "peer.png")
-    yield Case("classify", "32×32 PNG", [digit], RECODING, recode, {"model": "digits"})
+    yield Case("classify", "PNG of 32 pixels square", [digit], RECODING, recode, {"model": "digits"})
     for height in (360, 1080):
         hazy_clip(clip, video := folder / f"{height}.mp4", height, 4)
         name, again = f"4 s of {height}p", partial(transcode, video, folder / "peer.mp4")

@@ -14,7 +14,7 @@ from restora.compute.pixels import to_pixels, to_planes
 from restora.compute.runtime import Runtime
 from restora.tasks.deblur.method.blind.diagnosis import diagnose
 from restora.tasks.deblur.method.blind.passes import Passes
-from restora.tasks.deblur.method.blind.repair import by_one_kernel, working_scale
+from restora.tasks.deblur.method.blind.repair import by_one_kernel, edge_kernel_of, working_scale
 from restora.tasks.deblur.method.resizing import reduced, resized
 from restora.tasks.deblur.step import BLIND_MODEL, Deblur
 
@@ -32,7 +32,7 @@ def results_of(model: Model, photo: Tensor) -> Iterator[Tensor]:
     for _ in range(2):
         estimate = passes.restore(passes.propose(estimate)[0])[0]
     yield estimate
-    yield by_one_kernel(passes, model.network)[0]
+    yield by_one_kernel(passes, model.network, edge_kernel_of(passes))[0]
 
 
 def main() -> None:

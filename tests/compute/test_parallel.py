@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 import torch
 
-from restora.compute.parallel import parallel_map, prefetched
+from restora.compute.parallel import in_background, parallel_map, prefetched
 from restora.compute.pixels import to_planes
 from restora.compute.tiling import TILE_SHARE
 from restora.tasks.deblur.method.frame import deblur
@@ -30,6 +30,14 @@ def test_pieces_run_at_once_on_a_thread_each_and_come_in_order():
 
     assert list(parallel_map(work, range(6))) == [(piece, 1, True) for piece in range(6)]
     assert torch.get_num_threads() == 2
+
+
+def test_work_in_the_background_has_one_thread_and_leaves_the_rest_to_its_caller():
+    both = threading.Barrier(2, timeout=60)
+    with in_background(lambda: (both.wait(), torch.get_num_threads())[1]) as result:
+        both.wait()
+        assert (result(), torch.get_num_threads()) == (1, 2)
+        assert list(parallel_map(lambda _: both.wait() < 2, range(2))) == [True, True]
 
 
 def test_a_failure_stops_the_pieces_that_are_left():

@@ -87,6 +87,16 @@ def prefetched(pieces: Iterable[Piece], count: int) -> Iterator[Iterator[Piece]]
 
 
 @contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Start `work` on one thread of its own, and give a function that waits for its result."""
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(1, initializer=_use_threads, initargs=(1,)) as pool:
+        pool.submit(torch.get_num_threads).result()
+        torch.set_num_threads(threads)  # The pool's setting had become the default for every new thread.
+        yield pool.submit(copy_context().run, work).result
+
+
+@contextmanager
 def opencv_unsplit() -> Iterator[None]:
     """Run OpenCV's operations on one thread, so that its own threads do not compete with `parallel_map`."""
     threads = cv2.getNumThreads()

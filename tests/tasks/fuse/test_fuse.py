@@ -21,6 +21,7 @@ from restora.tasks.fuse.method.placed import PlacedFrames
 from restora.tasks.fuse.method.placement import SceneMismatchError, place
 from restora.tasks.fuse.method.quality import SourceSamples, fusion_metrics
 from restora.tasks.fuse.method.rpca import sparse_part
+from restora.tasks.fuse.method.softmax import Fused
 from restora.tasks.fuse.method.survey import survey
 from tests.pictures import scene, to_bytes
 from tests.stacks import moved, sweep, terraces
@@ -311,3 +312,20 @@ def test_rpca_separates_specks_from_a_low_rank():
     sparse = sparse_part((low_rank + specks)[None, None])[0, 0]
     assert sparse[specks > 0].median() > 0.3
     assert sparse[specks == 0].abs().mean() < 0.01
+
+
+def test_depth_has_no_terraces_but_keeps_the_edge_of_an_object():
+    slope = np.linspace(0.3, 1, 400)
+    steps = np.tile((6 * slope).round() / 6, (100, 1)).astype(np.float32)
+    steps[60:, 200:] = 0
+    depth = np.stack([steps, np.zeros_like(steps), np.ones_like(steps)])
+    found = depth_map(Fused(np.empty((400, 1600, 3)), None, None, depth, 7)) / 65535
+    assert np.abs(np.diff(found[80])).max() < 1 / 6 / 40
+    assert found[225, 1200] - found[255, 1200] > 0.7
+
+
+def test_depth_in_a_blank_stripe_comes_from_beside_it():
+    mean, lead = np.ones((100, 100), np.float32), np.full((100, 100), 3, np.float32)
+    mean[:, 40:48], lead[:, 39:49] = 0.2, 0.5
+    found = depth_map(Fused(np.empty((400, 400, 3)), None, None, np.stack([mean, 0 * mean, lead]), 7))
+    assert found.min() > 0.95 * 65535

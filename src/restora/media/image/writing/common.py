@@ -69,6 +69,8 @@ def write_webp(picture: Picture, path: Path, quality: int | None, notes: list[st
 def write_tiff(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
     metadata = with_one_packet(picture.metadata)
     image = vips_image(picture, xmp=metadata.xmp)
-    image.tiffsave_target(pyvips.Target.new_to_file(str(path)), keep="icc|xmp", compression="deflate")
+    image.tiffsave_target(
+        pyvips.Target.new_to_file(str(path)), keep="icc|xmp", compression="deflate", level=3
+    )
     if metadata.exif or metadata.iptc:
         add_to_tiff(path, metadata.exif, metadata.iptc)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from restora.compute.parallel import torch_unsplit
+from restora.compute.parallel import in_background
 from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.diagnosis import Diagnosis
 from restora.tasks.deblur.method.blind.edge_kernel import estimate_kernel
@@ -54,14 +54,18 @@ def repair(
     scale, all_passes = working_scale(diagnosis, photo[0].numel())
     done = 0.0
     passes = Passes(network, reduced(photo, scale), diagnosis.missed_focus, lambda: progress(done))
-    estimate, maps = passes.restore()
+    # The search for one kernel cannot use a second core, so it runs beside the first passes.
+    with in_background(lambda: edge_kernel_of(passes) if all_passes and diagnosis.shaken else None) as found:
+        estimate, maps = passes.restore()
+        if all_passes:
+            done = 0.15
+            estimate, maps = passes.restore(passes.propose(estimate)[0])
+        kernel = found()
     if all_passes:
-        done = 0.15
-        estimate, maps = passes.restore(passes.propose(estimate)[0])
         solved = None
-        if diagnosis.shaken:
+        if kernel is not None:
             done = 0.35
-            solved, judged, fit = by_one_kernel(passes, solver)
+            solved, judged, fit = by_one_kernel(passes, solver, kernel)
             share = _in_pixels(_preference(fit, maps), estimate)
             estimate = estimate.lerp(judged, share)
         done = 0.8
@@ -97,12 +101,16 @@ def working_scale(diagnosis: Diagnosis, pixels: int) -> tuple[float, bool]:
     return min(scale, max((USUAL_PIXELS / pixels) ** 0.5, SHORT_PX / length)), True
 
 
-def by_one_kernel(passes: Passes, solver: Any) -> tuple[Tensor, Tensor, BlurMaps]:
-    """The solver's result for the kernel that the photo's edges give, and the network's repair of that."""
+def edge_kernel_of(passes: Passes) -> Tensor:
+    """The one kernel that the photo's edges give."""
     photo = passes.photo
     grey, clipped = (x.cpu().numpy() for x in (photo.mean(0), (photo.amax(0) > 0.98).float()))
-    with torch_unsplit():
-        kernel = torch.from_numpy(estimate_kernel(grey, clipped, REACH, lambda _: passes.tick()))
+    return torch.from_numpy(estimate_kernel(grey, clipped, REACH, lambda _: passes.tick()))
+
+
+def by_one_kernel(passes: Passes, solver: Any, kernel: Tensor) -> tuple[Tensor, Tensor, BlurMaps]:
+    """The solver's result for `kernel`, and the network's repair of that."""
+    photo = passes.photo
     bands = noise_bands(photo).square().add(KERNEL_NOISE**2).sqrt()
     # The gamma is not known. Too low a guess costs a little sharpness, and too high a one rings.
     solved = deblur(solver, photo, KernelMotion(kernel), bands, 1.0, lambda _: passes.tick()).image
