@@ -55,11 +55,11 @@ def split(items: dict[Path, T]) -> tuple[list[T], list[T]]:
 
 
 class Photos:
-    def __init__(self, images: list[np.ndarray]) -> None:
+    def __init__(self, images: list[np.ndarray], min_side: int = MIN_SIDE) -> None:
         self.images: list[np.ndarray] = []
         for image in images:
             copies = (cv2.resize(image, None, fx=s, fy=s, interpolation=cv2.INTER_AREA) for s in SCALES)
-            self.images += [copy for copy in copies if min(copy.shape[:2]) >= MIN_SIDE]
+            self.images += [copy for copy in copies if min(copy.shape[:2]) >= min_side]
         sides = np.array([image.size for image in self.images]) ** 0.5
         self.probabilities = sides / sides.sum()
 
@@ -75,13 +75,13 @@ class Photos:
         return np.ascontiguousarray(crop, np.float32) / 255
 
 
-def read_photos(folder: Path) -> tuple[Photos, Photos]:
+def read_photos(folder: Path, min_side: int = MIN_SIDE) -> tuple[Photos, Photos]:
     """The photos to train on, and those held out."""
-    large = {path: image for path, image in read_folder(folder).items() if min(image.shape[:2]) >= MIN_SIDE}
+    large = {path: image for path, image in read_folder(folder).items() if min(image.shape[:2]) >= min_side}
     if len(large) < 2:
-        raise SystemExit(f"{folder} must hold two or more images of at least {MIN_SIDE} pixels a side.")
+        raise SystemExit(f"{folder} must hold two or more images of at least {min_side} pixels a side.")
     photos, held_out = split(large)
-    return Photos(photos), Photos(held_out)
+    return Photos(photos, min_side), Photos(held_out, min_side)
 
 
 def through_jpeg(pixels: np.ndarray, quality: int, subsampled: bool = True) -> np.ndarray:

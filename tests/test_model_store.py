@@ -156,7 +156,7 @@ def test_models_whose_manifest_has_no_interfaces_still_load(tmp_path):
     export(FirstDehazeNetwork(), store, "dehaze", "dehaze", store.entry("dehaze").recipe, [])
     export(FirstFuseNetwork(), store, "fuse", "fuse", store.entry("fuse").recipe, [])
     manifest = json.loads((store.folder / MANIFEST).read_text())
-    manifest["models"] = [entry for entry in manifest["models"] if entry["name"] != "deblur-blind"]
+    manifest["models"] = [entry for entry in manifest["models"] if not entry["name"].startswith("deblur-")]
     for entry in manifest["models"]:
         del entry["interface"]
         entry["name"] = entry["name"].replace("digits", "mine")

@@ -19,7 +19,7 @@ from restora.engine.step import ImageStep, Step
 from restora.media.image.colour.curves import USUAL_GAMMA
 from restora.media.image.picture import Picture
 from restora.tasks.deblur.method.motion import RigidMotion
-from restora.tasks.deblur.step import BLIND_MODEL, Deblur
+from restora.tasks.deblur.step import COMPANIONS, Deblur
 from restora.tasks.dehaze.step import Dehaze
 from restora.tasks.fuse.step import Fuse
 from restora.tasks.stabilize.step import Stabilize
@@ -151,7 +151,7 @@ WORKS = {
         "deblur",
         Deblur,
         partial(_deblur_case, (800, 800), 0.02, (18, 7)),
-        (BLIND_MODEL,),
+        COMPANIONS,
     ),
     "deblur": Work(
         "Deblur 12 MP with motion",
@@ -159,7 +159,7 @@ WORKS = {
         "deblur",
         Deblur,
         partial(_deblur_case, (3000, 4000), 0.004, (28, 12)),
-        (BLIND_MODEL,),
+        COMPANIONS,
     ),
     "deblur-blind": Work(
         "Deblur 12 MP with no motion data",
@@ -167,7 +167,7 @@ WORKS = {
         "deblur",
         Deblur,
         partial(_deblur_case, (3000, 4000), 0.004, (28, 12), told=False),
-        (BLIND_MODEL,),
+        COMPANIONS,
     ),
     "dehaze": Work("Dehaze 12 MP", "0.02 s", "dehaze", Dehaze, _dehaze_case),
     "fuse": Work("Fuse 7 frames of 3 MP, alignment included", "0.3 s", "fuse", Fuse, _fuse_case),

@@ -9,11 +9,11 @@ from typing import Any
 import cv2
 import numpy as np
 import pillow_heif
+import tifffile
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from benchmarks import peers
 from benchmarks.harness import central_kernel, encode
-from benchmarks.raw_file import dng
 from benchmarks.video_tasks import hazy_clip, transcode
 from recipes.deblur.cases import to_bytes
 from restora.tasks.deblur.spec import MotionSpec
@@ -83,7 +83,7 @@ def _other_files(scene: np.ndarray, folder: Path) -> Iterator[Case]:
     pillow_heif.from_bytes("RGB", hazy.shape[1::-1], to_bytes(hazy).tobytes()).save(
         heic, quality=50, enc_params=coding
     )
-    raw.write_bytes(dng(0.6 * hazy**2.2))
+    _save_dng(raw, 0.6 * hazy**2.2)
     for name, path, suffix in (
         ("8-bit PNG", _saved(folder / "hazy.png", to_bytes(hazy)), ".png"),
         ("16-bit PNG", _saved(folder / "deep.png", deep), ".png"),
@@ -143,6 +143,14 @@ def _scene_of(path: Path, size: tuple[int, int]) -> np.ndarray:
 def _hazy(scene: np.ndarray) -> np.ndarray:
     through = np.linspace(0.3, 0.7, len(scene), dtype=np.float32)[:, None, None]
     return np.asarray(scene * through + 0.85 * (1 - through))
+
+
+def _save_dng(path: Path, light: np.ndarray) -> None:
+    """A Bayer mosaic, with only the tags that LibRaw needs: the version, and the pattern's size and colours."""
+    rows, columns = np.indices(light.shape[:2], sparse=True)
+    mosaic = (65535 * light[rows, columns, rows % 2 + columns % 2]).astype(np.uint16)
+    tags: list[Any] = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+    tifffile.imwrite(path, mosaic, photometric="cfa", extratags=tags, metadata=None)
 
 
 def _saved(path: Path, pixels: np.ndarray) -> Path:

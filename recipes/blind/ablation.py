@@ -16,7 +16,7 @@ from restora.tasks.deblur.method.blind.diagnosis import diagnose
 from restora.tasks.deblur.method.blind.passes import Passes
 from restora.tasks.deblur.method.blind.repair import by_one_kernel, edge_kernel_of, working_scale
 from restora.tasks.deblur.method.resizing import reduced, resized
-from restora.tasks.deblur.step import BLIND_MODEL, Deblur
+from restora.tasks.deblur.step import BLIND_MODEL, COMPANIONS, Deblur
 
 METHODS = ("The network alone", "With fitted kernels, twice", "One kernel and the solver, unjudged")
 
@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m recipes.blind.ablation", description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", help="each holds NAME_blurred.* and NAME_sharp.*")
     folders, device = parser.parse_args().folders, pick_device()
-    model = Runtime(device).bundled_model("deblur", Deblur.warm_up, [BLIND_MODEL])
+    model = Runtime(device).bundled_model("deblur", Deblur.warm_up, COMPANIONS)
     print(f"| Set | {' | '.join(METHODS)} |\n" + "| --- " * (1 + len(METHODS)) + "|")
     for folder in folders:
         gains = []

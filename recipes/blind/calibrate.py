@@ -14,7 +14,7 @@ from restora.compute.pixels import to_planes
 from restora.compute.runtime import Runtime
 from restora.tasks.deblur.method.blind.diagnosis import diagnose
 from restora.tasks.deblur.method.kernels import rasterise
-from restora.tasks.deblur.step import BLIND_MODEL, Deblur
+from restora.tasks.deblur.step import BLIND_MODEL, COMPANIONS, Deblur
 
 GAMMA = 2.2
 
@@ -47,7 +47,7 @@ def main() -> None:
         "photos", type=Path, help="a folder of sharp photos that the model was not trained on"
     )
     photos = read_folder(parser.parse_args().photos)
-    model = Runtime(pick_device()).bundled_model("deblur", Deblur.warm_up, [BLIND_MODEL])
+    model = Runtime(pick_device()).bundled_model("deblur", Deblur.warm_up, COMPANIONS)
     network, rng = model.companions[BLIND_MODEL].network, np.random.default_rng(0)
     counts: dict[str, Counter[str]] = {}
     for photo in photos.values():

@@ -53,10 +53,10 @@ def draw_batch(photos: Photos, rng: np.random.Generator) -> Batch:
     side, count, shortest, longest, _ = SHAPES[rng.choice(len(SHAPES), p=[shape[4] for shape in SHAPES])]
     sharp = _tensor([relight(_seamless(photos.crop(side + SEAM, rng)), rng) for _ in range(count)])
     curved = rng.random(count) < 0.4
-    paths = [_path(rng.uniform(shortest, longest), bent, rng) for bent in curved]
-    true = _points(paths)
-    reported = _points(
-        [_with_metadata_errors(path, bent, rng) for path, bent in zip(paths, curved, strict=True)]
+    paths = [camera_path(rng.uniform(shortest, longest), bent, rng) for bent in curved]
+    true = as_points(paths)
+    reported = as_points(
+        [with_metadata_errors(path, bent, rng) for path, bent in zip(paths, curved, strict=True)]
     )
     weights = torch.full((PATH_POINTS,), 1 / PATH_POINTS)
 
@@ -90,7 +90,7 @@ def _seamless(crop: np.ndarray) -> np.ndarray:
     return crop
 
 
-def _path(length: float, curved: bool, rng: np.random.Generator) -> np.ndarray:
+def camera_path(length: float, curved: bool, rng: np.random.Generator) -> np.ndarray:
     """A camera's path as complex offsets: straight, or curved at a changing speed as a hand's is."""
     time = np.linspace(0, 1, PATH_POINTS)
     velocity = np.ones(PATH_POINTS, complex)
@@ -108,7 +108,7 @@ def _path(length: float, curved: bool, rng: np.random.Generator) -> np.ndarray:
     return path
 
 
-def _with_metadata_errors(path: np.ndarray, curved: bool, rng: np.random.Generator) -> np.ndarray:
+def with_metadata_errors(path: np.ndarray, curved: bool, rng: np.random.Generator) -> np.ndarray:
     """Return the path as metadata would report it, at times with the small errors that refinement leaves."""
     if rng.random() < (0.35 if curved else 0.75):
         return path
@@ -139,5 +139,5 @@ def _tensor(images: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).contiguous()
 
 
-def _points(paths: list[np.ndarray]) -> Tensor:
+def as_points(paths: list[np.ndarray]) -> Tensor:
     return torch.view_as_real(torch.from_numpy(np.stack(paths))).float()

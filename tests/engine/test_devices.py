@@ -19,6 +19,7 @@ from restora.model_store import ModelStore
 from restora.service.settings import Settings
 from restora.tasks.classify.method.network import InvariantNetwork
 from restora.tasks.deblur.method.blind.network import BlindNetwork
+from restora.tasks.deblur.method.detail_network import DetailNetwork
 from restora.tasks.deblur.method.network import DeblurNetwork
 from restora.tasks.dehaze.method.network import DehazeNetwork
 from restora.tasks.fuse.method.network import FocusNetwork
@@ -42,6 +43,7 @@ JOBS = {
 NETWORKS = {
     "deblur": DeblurNetwork,
     "deblur-blind": BlindNetwork,
+    "deblur-detail": DetailNetwork,
     "dehaze": DehazeNetwork,
     "fuse": FocusNetwork,
     "stabilize": CascadeNetwork,

@@ -60,6 +60,7 @@ def run(command, inputs, output):
     [
         ("deblur", "recipes.deblur {0}/photos --loaders 1"),
         ("deblur-blind", "recipes.blind {0}/photos --batch 2 --side 64"),
+        ("deblur-detail", "recipes.detail {0}/photos --examples 2"),
         ("dehaze", "recipes.dehaze {0}/rooms {0}/photos {0}/photos --loaders 1"),
         ("fuse", "recipes.fuse {0}/photos --loaders 1"),
         ("stabilize", "recipes.stabilize {0}/trace.csv {0}/rooms {0}/steady.avi --clips 2 --loaders 1"),
@@ -68,7 +69,8 @@ def run(command, inputs, output):
 def test_a_recipe_validates_and_writes_a_model_that_loads(inputs, tmp_path, name, command):
     assert ", held out " in run(f"{command} --minutes 0.005 --credit NASA", inputs, tmp_path)
     model = load_model(ModelStore(tmp_path / "store"), name, torch.device("cpu"))
-    assert model.entry.recipe.steps > 0
+    continued = name in ("dehaze", "fuse")
+    assert model.entry.recipe.steps > (ModelStore().entry(name).recipe.steps if continued else 0)
     assert model.entry.data == ["NASA"]
     assert all(model.entry.interface == x.interface for x in ModelStore().entries() if x.name == name)
     assert model.entry.parameters == sum(parameter.numel() for parameter in model.network.parameters())

@@ -10,7 +10,6 @@ import pytest
 import tifffile
 from PIL import Image
 
-from benchmarks.raw_file import dng
 from restora.compute.metrics import psnr
 from restora.errors import InputError, LimitError
 from restora.limits import Limits
@@ -26,7 +25,7 @@ LIGHT = np.where(SCENE < 0.04045, SCENE / 12.92, ((SCENE + 0.055) / 1.055) ** 2.
 
 
 def test_a_dng_gives_its_developed_sensor_data_and_not_its_preview(read):
-    source = dng(LIGHT * (0.5, 1, 0.8), neutral=(0.5, 1, 0.8), orientation=6)
+    source = files.dng(LIGHT * (0.5, 1, 0.8), neutral=(0.5, 1, 0.8), orientation=6)
     picture = read(source)
     assert (picture.white, picture.return_format, picture.orientation) == (65535, "png", 6)
     assert psnr(picture.pixels, np.rot90(PHOTO, -1)) > 32
@@ -36,7 +35,7 @@ def test_a_dng_gives_its_developed_sensor_data_and_not_its_preview(read):
 
 def test_a_stack_of_raw_frames_is_developed_with_one_white_balance(tmp_path):
     for name, neutral in (("a", (1, 1, 1)), ("b", (0.5, 1, 0.7))):
-        (tmp_path / name).write_bytes(dng(LIGHT[:64, :64], neutral))
+        (tmp_path / name).write_bytes(files.dng(LIGHT[:64, :64], neutral))
     frames = frames_of([Upload(tmp_path / name, name) for name in "ab"], "images", Limits())
     first, second = LazyPictures(frames, Limits())
     np.testing.assert_array_equal(first.pixels, second.pixels)

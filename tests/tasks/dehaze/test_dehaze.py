@@ -15,7 +15,14 @@ from restora.compute.models import load_model
 from restora.model_store import ModelStore
 from restora.tasks.dehaze.method import frame
 from restora.tasks.dehaze.method.blocks import enlarge
-from restora.tasks.dehaze.method.fusion import soft_clip
+from restora.tasks.dehaze.method.fusion import (
+    derived_images,
+    fuse_candidates,
+    mean_colour,
+    soft_clip,
+    split_maps,
+    transmission,
+)
 from tests.pictures import decode, encode, hazy, to_bytes
 
 CPU = torch.device("cpu")
@@ -156,3 +163,22 @@ def test_sixteen_bits_and_grey_are_kept(restore):
 def test_a_flat_image_of_any_shape_has_no_haze_to_remove(restore, shape, level):
     flat = np.full((*shape, 3), level, np.uint8)
     np.testing.assert_array_equal(restore(flat), flat)
+
+
+def test_rows_that_share_their_maps_differ_by_a_level_at_most(restore, skyline, monkeypatch):
+    tall = cv2.resize(skyline, (300, 2563), interpolation=cv2.INTER_CUBIC)
+    shared = restore(tall)
+    monkeypatch.setattr(frame, "MAX_SHARED_ROWS", 1)
+    difference = cv2.absdiff(shared, restore(tall))
+    assert 0 < difference.mean() < 0.1
+    assert difference.max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_folded_coefficients_give_the_weighted_sum_of_the_candidates(seed):
+    image, maps = torch.rand(2, 16, 5, 7, generator=torch.Generator().manual_seed(seed)).split([3, 13], 1)
+    (haze, airlight, weights, scattered), mean = split_maps(maps), mean_colour(image)
+    total = scattered * (airlight + (image - airlight) / transmission(image, haze))
+    total += sum(map(torch.mul, weights.split(1, 1), derived_images(image, mean)))
+    expected = total + maps[:, -1:] * ((total - image).mean(1, keepdim=True) - (total - image))
+    torch.testing.assert_close(fuse_candidates(image, maps, mean), expected)

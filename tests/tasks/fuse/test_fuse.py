@@ -244,7 +244,9 @@ def test_a_stack_too_large_to_cache_gives_the_same(fuse, monkeypatch):
     frames = [*FRAMES[:3], moved(FRAMES[3], 1, 0, (6, 0))[0]]
     cached = fuse(frames).pixels
     monkeypatch.setattr(sizes, "CPU", replace(sizes.CPU, kept_stack_pixels=1))
-    np.testing.assert_array_equal(fuse(frames).pixels, cached)
+    uncached = fuse(frames).pixels
+    assert cv2.absdiff(uncached, cached).max() <= 1  # The cache holds float16.
+    assert (uncached != cached).mean() < 0.02
 
 
 def test_a_flat_area_does_not_turn_patchy(fuse):

@@ -171,7 +171,7 @@ DEBLUR = Task(
     params=DeblurParams,
     step="restora.tasks.deblur.step:Deblur",
     model_names=("deblur",),
-    companion_models=("deblur-blind",),
+    companion_models=("deblur-blind", "deblur-detail"),
     one_of=("motion", "motion_field", "kernel", "gyro"),
     video=DEBLUR_VIDEO,
     cost=DeblurCost(megapixel_s=1.0, frame_s=0.03, quick_s=45),

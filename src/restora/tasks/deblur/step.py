@@ -26,6 +26,7 @@ from restora.tasks.deblur.method.blind.passes import Passes
 from restora.tasks.deblur.method.blind.repair import KERNEL_NOISE, repair
 from restora.tasks.deblur.method.blind.verdict import Verdict, judge
 from restora.tasks.deblur.method.chart import draw_motion
+from restora.tasks.deblur.method.detail_network import FEATURES
 from restora.tasks.deblur.method.frame import deblur
 from restora.tasks.deblur.method.half_size import deblur_at_fitting_size
 from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, Motion, RigidMotion
@@ -41,9 +42,11 @@ if TYPE_CHECKING:
 
 Given = RigidMotion | FieldMotion | KernelMotion
 
-BLIND_MODEL = "deblur-blind"
+BLIND_MODEL, DETAIL_MODEL = "deblur-blind", "deblur-detail"
+COMPANIONS = BLIND_MODEL, DETAIL_MODEL
 MOTION_FILES = ("motion_field", "kernel", "gyro")
 USUAL_LENGTH_PX = 15.0
+USUAL_UNIT = 0.03  # Of the output of the network that adds detail.
 CONTRADICTED = (
     "The photo does not show that motion, and would get no sharper with it. "
     "Check its direction and size, or send refine=false to use it anyway."
@@ -86,6 +89,11 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             model.network.stages, lambda: deblur(model.network, image, motion, bands, 1.0).image
         )
         blind.try_half_precision(blind.network, lambda: Passes(blind.network, image).restore()[0])
+        detail, features = (
+            model.companions[DETAIL_MODEL],
+            4 * image[None].repeat(1, 4, 1, 1)[:, :FEATURES] - 2,
+        )
+        detail.try_half_precision(detail.network, lambda: USUAL_UNIT * detail.network(features))
 
     def _gamma(self) -> float:
         """The engine has already applied a stated gamma to a photo whose curve it replaced."""
@@ -162,8 +170,9 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
         # A long path from a gyro misses the parallax of near things, which would ring.
         parallax = (length - 40) / 40 if "gyro" in self.context.inputs else 0
         bands = self.bands.square().add((KERNEL_NOISE * min(max(parallax, 0), 3)) ** 2).sqrt()
+        detail_network = self.model.companions[DETAIL_MODEL].network
         done = deblur_at_fitting_size(
-            self.network, self.image, motion, bands, self.gamma, self.context.stage(0.1, 0.9)
+            self.network, detail_network, self.image, motion, bands, self.gamma, self.context.stage(0.1, 0.9)
         )
         verdict = Verdict()
         if self.options.refine:

@@ -9,9 +9,8 @@ from restora.tasks.deblur.method.motion import Motion, centroids, grid
 
 LONG_SIDE = 960
 CELL = 120
-MAX_DRAWN_PX = (
-    150  # A path that reaches farther from its middle, as a spin's may, is drawn at a reduced size.
-)
+# A path that reaches farther from its middle, as a spin's may, is drawn at a reduced size.
+MAX_DRAWN_PX = 150
 INK = np.array([255, 220, 60], np.float32)
 
 

@@ -1,6 +1,8 @@
-"""Enlarge a result that was solved at half size, and add the finer detail of luma by one Wiener step."""
+"""Adding the finest detail of luma to a result that was solved at half size."""
 
-import math
+from dataclasses import dataclass
+from math import log
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,84 +10,77 @@ from torch.nn import functional as F
 
 from restora.compute.constants import constant
 from restora.compute.parallel import parallel_map
-from restora.tasks.deblur.method.fourier import fast_side, power_of, roughness
-from restora.tasks.deblur.method.kernels import rasterise
+from restora.compute.sizes import sizes_for
+from restora.compute.tiling import TILE_SHARE, batches
+from restora.tasks.deblur.method.data_step import mix_channels
 from restora.tasks.deblur.method.light import raised
-from restora.tasks.deblur.method.motion import Motion, grid
-from restora.tasks.deblur.method.patches import Axis, Patches
-from restora.tasks.deblur.method.resizing import resized
+from restora.tasks.deblur.method.solver import OPPONENT
 
-DRIFT_PX = 0.7  # How far a path may change across a window, whose one kernel stands for all of its pixels.
-MIN_STEP, MAX_STEP = 96, 160
-FADE_PX = 6
-# The penalty for each unit of noise, and the ratio of the result's detail to the noise's power at which half
-# of the step is taken. They gave the best PSNR on generated shots of six scenes.
-PENALTY, HALF_STEP_DETAIL = 5.0, 5.0
+MAX_STEP = 12  # In the units of `Enlarged.unit`. A larger step is the ringing of a clipped light.
 
 
-def with_fine_detail(
-    solved: Tensor, photo: Tensor, motion: Motion, gamma: float, noise: float, slope: float, reach: int
-) -> Tensor:
-    """`solved`, (3, h, w), at the size of `photo`. The paths change by `slope`, and stay within `reach` pixels.
+@dataclass(frozen=True)
+class Enlarged:
+    """A photo's result so far. Its full size may lack the last row or column of twice the half size."""
 
-    A flat area gets no step, which there would be only noise.
-    """
-    device, (_, height, width) = photo.device, photo.shape
-    # The residual is unknown within `reach` of a window's edge, and the step needs as much again around it.
-    margin = 2 * reach + FADE_PX
-    side = fast_side(2 * margin + max(min(DRIFT_PX / (slope + 1e-9), MAX_STEP), MIN_STEP, margin))
-    step = side - 2 * margin
-    down, across = (Axis(extent, -margin, step, math.ceil(extent / step), side) for extent in (height, width))
-    inward = torch.minimum(at := torch.arange(side, device=device), side - 1 - at)
-    taper = ((inward - reach) / FADE_PX).clamp(0, 1)
-    taper = taper[:, None] * taper
-    penalty = 0.3 + 0.35 * roughness(side, side, device)[:, : side // 2 + 1]
-    penalty *= PENALTY * noise * max(slope * step / DRIFT_PX, 1) ** 2
+    photo: Tensor  # (3, H, W)
+    solved: Tensor  # (3, h, w)
+    result: Tensor  # (3, H, W), which is `solved` enlarged.
+    step: Tensor  # (H, W), from `fine_step`.
+    gamma: float
+    noise: float
 
-    result = torch.empty_like(photo)
-    for plane, small in zip(result.split(1), solved.split(1), strict=True):
-        torch.clamp(resized(small, (height, width)), 0, 1, out=plane)
-    patches = Patches(down, across, device)
-
-    def steps_of(group: slice) -> Tensor:
-        """The change in light for some rows of windows, (rows * step, width)."""
-        starts = down.starts[group]
-        top, bottom = max(starts[0], 0), min(starts[-1] + side, height)
-        strip = Patches(Axis(bottom - top, starts[0] - top, step, len(starts), side), across, device)
-        shown = photo[:, top:bottom]
-        # A clipped pixel is not a measure of the light, and the frame's rim holds light from beyond it.
-        known = torch.zeros_like(shown[0])
-        inside = slice(max(reach - top, 0), max(height - reach - top, 0)), slice(reach, -reach)
-        known[inside] = shown[:, *inside].amax(0) < 0.98
-        planes = [raised(shown, gamma).mean(0), raised(result[:, top:bottom], gamma).mean(0), known]
-        seen, scene, known = strip.cut(torch.stack(planes)[None]).unbind(2)
-
-        centres = grid(*(constant(x + (side - 1) / 2, device) for x in (starts, across.starts)))
-        offsets, weights = motion.paths(
-            centres.clamp(min=0).minimum(constant([width - 1, height - 1], device))
-        )
-        kernels = torch.fft.rfft2(rasterise(offsets, weights, side, side))
-        residual = seen.flatten(0, 1) - torch.fft.irfft2(torch.fft.rfft2(scene.flatten(0, 1)).mul_(kernels))
-        spectra = torch.fft.rfft2(residual.mul_(known.flatten(0, 1)).mul_(taper)).mul_(kernels.conj())
-        torch.view_as_real(spectra).div_(power_of(kernels).add_(penalty)[..., None])
-        cores = torch.fft.irfft2(spectra)[:, margin:-margin, margin:-margin]
-        return cores.unflatten(0, seen.shape[:2]).transpose(1, 2).reshape(len(starts) * step, -1)[:, :width]
-
-    steps = torch.cat(list(parallel_map(steps_of, patches.groups, device.type == "cpu")))[:height]
-    steps *= F.interpolate(_shares(solved, photo, gamma, noise)[None], (height, width), mode="bilinear")[0, 0]
-    return result.add_(steps).clamp_(0, 1)
+    @property
+    def unit(self) -> float:
+        """The size of a typical error, which keeps the network's inputs near 1."""
+        return 0.4 * self.noise**0.5
 
 
-def _shares(solved: Tensor, photo: Tensor, gamma: float, noise: float) -> Tensor:
-    """What a unit of light adds to the stored values, (1, h, w), less the part that would be noise."""
-    grey = solved.mean(0, keepdim=True)
-    detail = _mean_of_nine((grey - _mean_of_nine(grey)).square_())
+def features_of(enlarged: Enlarged, rows: slice) -> Tensor:
+    """The network's input, (1, 10, h, w), for these rows of the half size."""
+    solved, gamma, whole = (
+        enlarged.solved[None, :, rows],
+        enlarged.gamma,
+        slice(2 * rows.start, 2 * rows.stop),
+    )
+    grey, shown = (
+        solved.mean(1, keepdim=True),
+        enlarged.photo[None, :, whole][..., ::2, ::2].mean(1, keepdim=True),
+    )
     # A dark detail has the noise of the brighter streaks that lay over it.
-    level = torch.maximum(grey, photo[:, ::2, ::2].mean(0)).add_(0.05)
-    return detail.div_(detail + HALF_STEP_DETAIL * noise**2).div_(raised(level, gamma - 1).mul_(gamma))
+    slope = raised(torch.maximum(grey, shown).add_(0.05), gamma - 1).mul_(gamma * enlarged.unit)
+    step = (
+        F.pixel_unshuffle(evened(enlarged.step[None, whole])[None], 2).div_(slope).clamp_(-MAX_STEP, MAX_STEP)
+    )
+    detail = mix_channels(constant(OPPONENT, solved.device) / enlarged.unit, solved - _mean_of_nine(solved))
+    noise = torch.full_like(grey, log(enlarged.noise / 0.005))
+    return torch.cat([step, detail, 2 * grey - 1, 4 * (shown - grey), noise], 1)
 
 
-def _mean_of_nine(plane: Tensor) -> Tensor:
-    padded = F.pad(plane, [1, 1, 1, 1], mode="replicate")
-    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+def with_fine_detail(network: Any, enlarged: Enlarged) -> Tensor:
+    """Add the detail to `enlarged.result`, in place. `network` is a `DetailNetwork` or its TorchScript form."""
+    (_, tall, wide), result = enlarged.solved.shape, enlarged.result
+    device, halo = next(network.parameters()).device, network.interface.halo + 1
+
+    def add(rows: slice) -> None:
+        top = max(rows.start - halo, 0)
+        change = network(features_of(enlarged, slice(top, rows.stop + halo)).to(device))[0]
+        part = result[:, 2 * rows.start : 2 * rows.stop]
+        change = change[:, 2 * (rows.start - top) :][:, : part.shape[1], : part.shape[2]]
+        part.add_(change.to(part.device), alpha=enlarged.unit).clamp_(0, 1)
+
+    most = round(sizes_for(device).strip_pixels * TILE_SHARE.get())
+    list(parallel_map(add, batches(tall, wide, most), device.type == "cpu"))
+    return result
+
+
+def evened(planes: Tensor) -> Tensor:
+    """(C, H, W), with its last row and column repeated if their number is odd."""
+    below, right = (side % 2 for side in planes.shape[1:])
+    return F.pad(planes, [0, right, 0, below], mode="replicate") if below or right else planes
+
+
+def _mean_of_nine(image: Tensor) -> Tensor:
+    padded = F.pad(image, [1, 1, 1, 1], mode="replicate")
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
     return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).div_(9)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from restora.compute.constants import constant
-from restora.tasks.deblur.method.fine_detail import with_fine_detail
+from restora.tasks.deblur.method.fine_detail import Enlarged, evened, with_fine_detail
+from restora.tasks.deblur.method.fine_step import fine_step
 from restora.tasks.deblur.method.frame import Deblurred, deblur
 from restora.tasks.deblur.method.light import raised
 from restora.tasks.deblur.method.motion import Motion, frame_grid
@@ -28,21 +29,36 @@ LUMA_NOISE, CHROMA_NOISE = (0.33, 0.22), 0.5
 
 
 @dataclass(frozen=True)
-class ReducedMotion:
-    """`motion` in a copy of the photo whose pixels are `factors`, (x, y), times as large."""
-
+class HalvedMotion:
     motion: Motion
-    factors: tuple[float, float]
 
     def paths(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        factors = constant(self.factors, points.device)
-        offsets, weights = self.motion.paths((points + 0.5) * factors - 0.5)
-        return offsets / factors, weights
+        offsets, weights = self.motion.paths(2 * points + 0.5)
+        return offsets / 2, weights
+
+
+class Survey(NamedTuple):
+    """A motion across the whole frame. Lengths are in pixels."""
+
+    shortest: float  # Of its streaks.
+    slope: float  # The fastest change of its paths, for each pixel.
+    reach: int  # Their farthest offset.
+
+    @classmethod
+    def of(cls, motion: Motion, height: int, width: int) -> "Survey":
+        offsets, weights = motion.paths(frame_grid(height, width, PROBES))
+        paths = offsets.expand(PROBES**2, -1, -1).unflatten(0, (PROBES, PROBES))
+        changes = (
+            float(paths.diff(dim=axis).abs().max()) / side for axis, side in enumerate((height, width))
+        )
+        shortest = float(streak_length(streak_channels(offsets, weights)).min())
+        return cls(shortest, max(changes) * (PROBES - 1), math.ceil(offsets.abs().max()) + 1)
 
 
 @torch.inference_mode()
 def deblur_at_fitting_size(
     network: Any,
+    detail_network: Any,
     image: Tensor,
     motion: Motion,
     bands: Tensor,
@@ -50,33 +66,38 @@ def deblur_at_fitting_size(
     progress: Callable[[float], None] = lambda done: None,
 ) -> Deblurred:
     """As `frame.deblur`, but about three times as fast where half the size is enough."""
-    _, height, width = image.shape
-    if height * width < MIN_PIXELS:
-        return deblur(network, image, motion, bands, gamma, progress)
-    shortest, slope, reach = _survey(motion, height, width)
-    noise = float(bands[0])
-    if shortest < max(MIN_LENGTH_PX, MIN_LENGTH_BY_NOISE / noise) or slope > MAX_SLOPE:
-        return deblur(network, image, motion, bands, gamma, progress)
+    if image[0].numel() >= MIN_PIXELS:
+        survey = Survey.of(motion, *image.shape[1:])
+        noise = float(network.noise(bands[None], constant([survey.shortest], bands.device)))
+        if survey.shortest >= max(MIN_LENGTH_PX, MIN_LENGTH_BY_NOISE / noise) and survey.slope <= MAX_SLOPE:
+            enlarged, failed = at_half_size(
+                network, image, motion, survey, bands, gamma, lambda x: progress(0.8 * x)
+            )
+            return Deblurred(with_fine_detail(detail_network, enlarged), failed)
+    return deblur(network, image, motion, bands, gamma, progress)
 
-    tall, wide = math.ceil(height / 2), math.ceil(width / 2)
-    small = torch.cat([resized(raised(plane, gamma), (tall, wide)) for plane in image.split(1)])
+
+@torch.inference_mode()
+def at_half_size(
+    network: Any,
+    image: Tensor,
+    motion: Motion,
+    survey: Survey,
+    bands: Tensor,
+    gamma: float,
+    progress: Callable[[float], None] = lambda done: None,
+) -> tuple[Enlarged, int]:
+    """The result without its finest detail, and the number of tiles that failed."""
+    _, height, width = image.shape
+    tall, wide, noise = math.ceil(height / 2), math.ceil(width / 2), float(bands[0])
+    small = torch.cat([resized(evened(raised(plane, gamma)), (tall, wide)) for plane in image.split(1)])
     small = raised(small.clamp_(0, 1), 1 / gamma)
     chroma = CHROMA_NOISE * noise_bands(small)[2:].to(bands.device)
     small_bands = torch.cat([bands[0] * constant(LUMA_NOISE, bands.device), chroma])
-    small_motion = ReducedMotion(motion, (width / wide, height / tall))
-    done = deblur(network, small, small_motion, small_bands, gamma, lambda share: progress(0.9 * share))
+    done = deblur(network, small, HalvedMotion(motion), small_bands, gamma, progress)
     del small
-    result = with_fine_detail(done.image, image, motion, gamma, noise, slope, reach)
-    return Deblurred(result, done.failed_tiles)
-
-
-def _survey(motion: Motion, height: int, width: int) -> tuple[float, float, int]:
-    """The shortest streak, the fastest change of the paths in pixels a pixel, and their farthest offset."""
-    offsets, weights = motion.paths(frame_grid(height, width, PROBES))
-    paths = offsets.expand(PROBES**2, -1, -1).unflatten(0, (PROBES, PROBES))
-    slopes = (
-        float(paths.diff(dim=axis).abs().max()) * (PROBES - 1) / side
-        for axis, side in enumerate((height, width))
-    )
-    shortest = float(streak_length(streak_channels(offsets, weights)).min())
-    return shortest, max(slopes), math.ceil(offsets.abs().max()) + 1
+    result = torch.empty_like(image)
+    for plane, solved in zip(result.split(1), done.image.split(1), strict=True):
+        torch.clamp(resized(solved, (2 * tall, 2 * wide))[:, :height, :width], 0, 1, out=plane)
+    step = fine_step(result, image, motion, gamma, noise, survey.slope, survey.reach)
+    return Enlarged(image, done.image, result, step, gamma, noise), done.failed_tiles

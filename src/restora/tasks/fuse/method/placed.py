@@ -80,9 +80,8 @@ class PlacedFrames:
         x, y = (torch.arange(side, device=self.device) for side in (width, height))
         missed = margins(matrix, self.stack.shape).max(1).tolist()
         for (by_x, by_y, shift), side, margin in zip(matrix.tolist(), (width, height), missed, strict=True):
-            if (
-                margin > 0.5
-            ):  # A narrow strip gets a narrow fade, which would otherwise blur more than it hides.
+            if margin > 0.5:
+                # A narrow strip gets a narrow fade, which would otherwise blur more than it hides.
                 from_middle = (by_x * x + (by_y * y[:, None] + (shift - (side - 1) / 2))).abs_()
                 inside = from_middle.sub_(side / 2).div_(-min(2 * margin, FADE_PX)).clamp_(0, 1)
                 coverage = inside if coverage is None else inside.clamp_(max=coverage)

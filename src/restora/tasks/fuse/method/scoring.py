@@ -13,9 +13,8 @@ from restora.tasks.fuse.method.cues import Cues, Summary, cues_of, features_of, 
 from restora.tasks.fuse.method.pyramid import part_at
 from restora.tasks.fuse.method.scores import Scores, scores_of
 
-WELL_EXPOSED = (
-    0.6  # A stack with dimmer highlights, such as 12 bits stored in 16, is scored as if it had these.
-)
+# A stack with dimmer highlights, such as 12 bits stored in 16, is scored as if it had these.
+WELL_EXPOSED = 0.6
 # Averaging only two frames lowers noise little, and blurs whatever has moved. So a pair's choice is sharpened by
 # this gain, and its bands are split only where the network is sure. Both were chosen on the Lytro and MFFW pairs.
 PAIR_GAIN = 2.0

@@ -1,0 +1,1 @@
+"""The recipe for `deblur-detail`, which learns from the results of the bundled solver."""
