@@ -41,9 +41,8 @@ def quantized(planes: Tensor, dtype: np.dtype, grey: bool = False) -> Tensor:
     planes = planes.mean(0, keepdim=True) if grey else planes
     stored = torch.uint8 if dtype == np.uint8 else torch.uint16
     levels = planes.new_empty(planes.shape, dtype=stored)
-    for target, plane in zip(
-        levels, planes, strict=True
-    ):  # One at a time, so that a large image is not held twice.
+    # The planes go one at a time, so that a large image is not held twice.
+    for target, plane in zip(levels, planes, strict=True):
         target.copy_(plane.float().clamp(0, 1).mul_(np.iinfo(dtype).max).round_())
     pixels = levels.permute(1, 2, 0)
     return torch.from_numpy(cv2.merge(list(levels.numpy()))) if _suits_opencv(pixels) else pixels.contiguous()

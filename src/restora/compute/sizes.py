@@ -26,7 +26,6 @@ class Sizes:
     kept_stack_pixels: int  # The largest stack that is cached between passes. A pixel takes 19 to 30 bytes.
     registered_pairs: int  # The number of pairs in one batch. A CPU takes one pair per core.
     warp_rows: int
-    metric_rows: int
     # Video. A batch has at least one frame.
     batch_frames: int
     batch_pixels: int = 34_000_000
@@ -45,7 +44,6 @@ CPU = Sizes(
     kept_stack_pixels=26_000_000,
     registered_pairs=1,
     warp_rows=128,
-    metric_rows=64,
     batch_frames=1,
 )
 # On a GPU, a 12 MP photo is one tile, and a data step never waits for a test of convergence.
@@ -62,7 +60,6 @@ GPU = Sizes(
     kept_stack_pixels=100_000_000,
     registered_pairs=12,
     warp_rows=2048,
-    metric_rows=2048,
     batch_frames=16,
 )
 

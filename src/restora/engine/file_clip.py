@@ -65,11 +65,8 @@ class FileClip:
         self.video, self.working, self.segment_frames = video, working, segment_frames
         self.checkpoints, self.progress = checkpoints, progress
         self.source_size, self.working_size = video.upright(video.size), video.upright(working.size)
-        self.turns, self.upright_width, self.upright_aspect = (
-            video.turns,
-            self.source_size[0],
-            video.upright_aspect,
-        )
+        self.upright_width, self.upright_aspect = self.source_size[0], video.upright_aspect
+        self.turns = video.turns
         self.start_s, self.trimmed = video.start_s, video.trimmed
         self.frame_rate, self.expected_frames = float(video.rate), video.expected_frames
         self._index: FrameIndex | None = None

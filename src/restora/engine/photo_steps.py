@@ -35,11 +35,11 @@ def run_photo_steps(steps: Sequence[ImageStep[Any, Any]], source: Frames[Picture
         # A stack's frames are mixed, not changed, so they keep their own curve.
         frames = run_image_steps([step], frames) if len(frames) > 1 else Frames([_run(step, frames[0])])
     result = frames[0]
-    if (gain_map := result.gain_map) and result.pixels is not (
-        before := source[0].pixels if gain_map.fits is None else gain_map.fits
-    ):
-        heartbeat()
-        result = replace(result, gain_map=refitted(gain_map, before, result.pixels))
+    if gain_map := result.gain_map:
+        before = source[0].pixels if gain_map.fits is None else gain_map.fits
+        if result.pixels is not before:
+            heartbeat()
+            result = replace(result, gain_map=refitted(gain_map, before, result.pixels))
     return result
 
 

@@ -68,10 +68,8 @@ class Engine:
             if is_video:
                 video = steps[0].context.inputs[first.task.files[0].name]
                 return run_on_video(steps, video, destination, self.segment_frames)
-            source, upload = (
-                read_source(first, chain[-1].params, self.limits),
-                first.uploads[first.task.files[0].name][0],
-            )
+            source = read_source(first, chain[-1].params, self.limits)
+            upload = first.uploads[first.task.files[0].name][0]
             return run_on_image(steps, source, destination, upload.path if upload.decoded is None else None)
 
         return self.runtime.run(attempt)
@@ -121,7 +119,8 @@ class Engine:
         position: int,
         progress: Progress,
     ) -> Step[Any]:
-        request = StepRequest(task, params, {x: y for x, y in outer.uploads.items() if x in task.field_names})
+        uploads = {name: files for name, files in outer.uploads.items() if name in task.field_names}
+        request = StepRequest(task, params, uploads)
         model, inputs = self.model_for(request), DecodedInputs(request, self.limits)
         return step_of(task)(
             params, replace(context, model=model, inputs=inputs, progress=progress, position=position)

@@ -113,9 +113,6 @@ def logits_of(
     rng, device, logits = np.random.default_rng(seed), next(network.parameters()).device, []
     for pixels in examples.pixels.split(BATCH):
         images = (pixels / 255).to(device)
-        logits.append(
-            network(
-                simulator.simulate(reframe(images, rng, 0, True) if turned else images, rng, centred=centred)
-            ).cpu()
-        )
+        images = reframe(images, rng, 0, turn=True) if turned else images
+        logits.append(network(simulator.simulate(images, rng, centred=centred)).cpu())
     return torch.cat(logits)

@@ -22,8 +22,8 @@ def export(
 ) -> ModelEntry:
     """Save `model` as TorchScript. Its version is the start of the file's digest.
 
+    `versioned` puts the version in the file's name too, for a store that workers read while it changes.
     The manifest takes the `interface` of the model's class, if it has one.
-    `versioned` puts that in the file's name too, for a store that workers read while it changes.
     A large model is stored with a `dtype` of float16, which halves its file.
     """
     buffer = io.BytesIO()

@@ -69,11 +69,8 @@ def train(
         validate: The loss on held-out data. It is logged for the averaged weights at each checkpoint.
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    parameters, optimisers, average = (
-        list(model.parameters()),
-        _optimisers(model, learning_rate),
-        WeightAverage(model),
-    )
+    parameters = list(model.parameters())
+    optimisers, average = _optimisers(model, learning_rate), WeightAverage(model)
     device, loader, progress = parameters[0].device, loader or Loader(lambda rng: rng), TrainingProgress()
     if checkpoint.exists():
         progress = _resume(checkpoint, model, optimisers, average)

@@ -22,9 +22,8 @@ class SpinSimulator:
         """Blur `images`, (B, C, side, side), by a rotation through `steps` times `ANGLE_STEP`."""
         if (steps, centred) not in self.matrices_by_angle:
             self.matrices_by_angle[steps, centred] = self._matrix(steps, centred).to(images.device)
-        return (self.matrices_by_angle[steps, centred] @ images.flatten(0, 1).flatten(1).T).T.reshape(
-            images.shape
-        )
+        columns = images.flatten(0, 1).flatten(1).T
+        return (self.matrices_by_angle[steps, centred] @ columns).T.reshape(images.shape)
 
     def simulate(
         self, images: Tensor, rng: np.random.Generator, min_steps: int = 5, centred: bool = False

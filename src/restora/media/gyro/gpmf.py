@@ -29,12 +29,8 @@ def embedded_gyro(source: Readable, field: str, limits: Limits) -> GyroLog | Non
             if packet.pts is not None and len(rates := gyro_samples(bytes(packet))):
                 parts.append(rates)
                 starts.append((total, float(packet.pts * packet.time_base)))
-                limits.enforce(
-                    "max_gyro_rows",
-                    total := total + len(rates),
-                    field,
-                    "the number of gyro samples, at least,",
-                )
+                total += len(rates)
+                limits.enforce("max_gyro_rows", total, field, "the number of gyro samples, at least,")
     if len(parts) < 2:
         return None
     # The sample rate is constant but packets vary in length, so sample times come from a line fit.

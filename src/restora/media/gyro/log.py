@@ -18,12 +18,8 @@ if TYPE_CHECKING:
     from restora.tasks.gyro import GyroParams
 
 UNITS = {"rad/s": 1.0, "deg/s": np.pi / 180}
-DIRECTIONS = {
-    "down": (0, 1),
-    "right": (1, 0),
-    "up": (0, -1),
-    "left": (-1, 0),
-}  # Each direction is a quarter turn anticlockwise from the one before.
+# Each direction is a quarter turn anticlockwise from the one before.
+DIRECTIONS = {"down": (0, 1), "right": (1, 0), "up": (0, -1), "left": (-1, 0)}
 
 # The prefixes of x, y and z in a gyroscope's column names, from the least ambiguous to the most.
 PREFIXES = (

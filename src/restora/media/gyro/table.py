@@ -105,9 +105,8 @@ def read_table(path: Path, field: str, limits: Limits, choose: Chooser, wanted: 
             for index, line in enumerate(top):
                 for delimiter in DELIMITERS:
                     headings = [Heading.of(cell) for cell in next(_cells([line], delimiter), [])]
-                    if (columns := choose(headings)) and not any(
-                        d in line for d in DELIMITERS[:3] if len(headings) == 1
-                    ):
+                    is_unsplit = len(headings) == 1 and any(other in line for other in DELIMITERS[:3])
+                    if not is_unsplit and (columns := choose(headings)):
                         above = {
                             row[0].strip().lower(): row[1].strip()
                             for row in _cells(top[:index], delimiter)

@@ -9,9 +9,8 @@ from restora.limits import Limits
 from restora.media.image.files import image_size, read_image, write_image
 from restora.media.image.metadata.tags import Metadata
 
-MAX_PIXELS = (
-    50_400_000  # The photos of 48- and 50-megapixel phones stay whole, and the API's memory stays bounded.
-)
+# The photos of 48- and 50-megapixel phones stay whole, and the API's memory stays bounded.
+MAX_PIXELS = 50_400_000
 
 
 def preview_jpeg(path: Path, field: str, limits: Limits, max_side: int) -> bytes:

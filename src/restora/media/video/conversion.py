@@ -85,11 +85,11 @@ class WorkingFormat:
         """What the conversion loses."""
         layout, bits = ":".join(SUBSAMPLINGS[self.colour.subsampling]), self.colour.bits
         loses_colour = not self.is_grey and any(np.less(self.source_subsampling, self.colour.subsampling))
+        is_cropped = self.plane_shapes[0] != self.size[::-1]
         losses = {
             f"The result was reduced from {self.source_bits} to {bits} bits.": self.source_bits > bits,
             f"The colours were converted from {self.source.name} to {layout}.": loses_colour,
             "Transparency was dropped: only ProRes holds it.": self.source_has_alpha and not self.has_alpha,
-            f"A row or column was dropped: {layout} needs even sides.": self.plane_shapes[0]
-            != self.size[::-1],
+            f"A row or column was dropped: {layout} needs even sides.": is_cropped,
         }
         return [note for note, holds in losses.items() if holds]

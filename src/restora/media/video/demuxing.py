@@ -70,10 +70,8 @@ def _without_jumps(packets: Iterator[Any], picture: Any) -> Iterator[Any]:
             if packet.dts is not None and packet.pts is not None:
                 if last_dts is not None and not 0 <= packet.dts + offsets[-1] - last_dts <= max_gap:
                     offsets.append(max(last_dts + 1 - packet.dts, end - packet.pts))
-                last_dts, own_end = (
-                    packet.dts + offsets[-1],
-                    packet.pts + offsets[-1] + (packet.duration or step),
-                )
+                last_dts = packet.dts + offsets[-1]
+                own_end = packet.pts + offsets[-1] + (packet.duration or step)
                 end = own_end if end is None else max(end, own_end)
             shift(packet, offsets[-1])
         waiting.append((packet, last_dts))

@@ -29,12 +29,8 @@ PRORES_PROFILES = {
     "4444": (4, "ap4h"),
     "XQ": (5, "ap4x"),
 }
-# From the qualities 80, 60 and 40. Below is Proxy.
-PRORES_BY_CRF = (
-    (18, "HQ"),
-    (26, "Standard"),
-    (34, "LT"),
-)
+# The highest CRF for each profile. These are the qualities 80, 60 and 40, and a lower one gives Proxy.
+PRORES_BY_CRF = ((18, "HQ"), (26, "Standard"), (34, "LT"))
 DEFAULT_CRF = 18
 # A B-frame midway between its references is their mean, rounded up, and so is brighter than both. At a third of
 # the way, the rounding has no bias. On five real clips, this took from 3 % fewer to 5 % more bytes at equal PSNR.

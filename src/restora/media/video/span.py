@@ -26,10 +26,8 @@ class Span:
     def of(cls, video: VideoFile, source: Any, end_s: float) -> "Span":
         """`end_s` is the end of the last frame that is kept."""
         first, end = video.first.pts * video.time_base, Fraction(end_s).limit_denominator(10**9)
-        start, picture = (
-            video.start_pts * video.time_base,
-            (first, max(first + Fraction(video.header.seconds), end)),
-        )
+        start = video.start_pts * video.time_base
+        picture = first, max(first + Fraction(video.header.seconds), end)
         span = cls(start, end - start, start > first, video.end_pts < math.inf, picture)
         tracks = (x for x in source.streams.audio if x.start_time is not None and span.origin_for(x) == start)
         lead = max((start - track.start_time * track.time_base for track in tracks), default=0)

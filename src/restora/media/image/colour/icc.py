@@ -117,10 +117,11 @@ def _evaluated(curve: bytes, values: np.ndarray) -> np.ndarray:
 
 
 def _tags(profile: bytes | None) -> dict[bytes, bytes]:
+    if not profile:
+        return {}
     tags = {}
     with suppress(struct.error):
-        for index in range(min(int.from_bytes(profile[128:132]), MAX_TAGS)) if profile else ():
-            assert profile
+        for index in range(min(int.from_bytes(profile[128:132]), MAX_TAGS)):
             name, start, size = struct.unpack_from(">4sII", profile, 132 + 12 * index)
             if name in (*COLORANTS, b"gTRC", b"kTRC", b"chad", b"cicp"):
                 tags[name] = profile[start : start + size]
@@ -150,21 +151,8 @@ def _profile(name: str, tags: dict[bytes, bytes]) -> bytes:
             contents += content + bytes(-len(content) % 4)
         table += struct.pack(">4sII", tag, offsets[content], len(content))
     space = b"GRAY" if b"kTRC" in tags else b"RGB "
-    header = struct.pack(
-        ">I4xI4s4s4s6H4s28x",
-        start + len(contents),
-        0x04400000,
-        b"mntr",
-        space,
-        b"XYZ ",
-        2025,
-        1,
-        1,
-        0,
-        0,
-        0,
-        b"acsp",
-    )
+    size, version, date = start + len(contents), 0x04400000, (2025, 1, 1, 0, 0, 0)
+    header = struct.pack(">I4xI4s4s4s6H4s28x", size, version, b"mntr", space, b"XYZ ", *date, b"acsp")
     return (header + _fixed(D50)).ljust(128, b"\0") + table + contents
 
 

@@ -51,9 +51,8 @@ def for_method(
         return picture, lambda pixels: pixels
     light = np.linspace(0, 1, picture.white + 1) ** gamma if gamma else _light_table(picture)
     peak = max(light[picture.pixels.max()], 1)
-    encoded = (np.minimum(light / peak, 1) if proportional else curves.tone_mapped(light, peak)) ** (
-        1 / USUAL_GAMMA
-    )
+    shown = np.minimum(light / peak, 1) if proportional else curves.tone_mapped(light, peak)
+    encoded = shown ** (1 / USUAL_GAMMA)
     levels = np.arange(min(np.searchsorted(light, peak) + 1, len(light)))
     back = np.interp(np.linspace(0, 1, 65536), encoded[levels], levels).round().astype(picture.pixels.dtype)
     back[0] = 0

@@ -31,15 +31,8 @@ BRANDS = {
     "heic": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1"},
 }
 SENSOR_DATA = {32803, 34892}  # The photometric interpretations of a colour filter array, and of linear raw.
-RAW_COMPRESSIONS = {
-    32767,
-    32769,
-    32770,
-    32772,
-    34713,
-    65000,
-    65535,
-}  # Sony, Epson, Samsung, Nikon, Kodak, Pentax.
+# The compressions of Sony, Epson, Samsung, Nikon, Kodak and Pentax.
+RAW_COMPRESSIONS = {32767, 32769, 32770, 32772, 34713, 65000, 65535}
 MAX_RAW_DIRECTORIES = 16
 
 

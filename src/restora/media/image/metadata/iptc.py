@@ -8,12 +8,8 @@ from xml.sax.saxutils import escape
 from restora.media.image.containers import Bytes, counted
 from restora.media.image.metadata.xmp import Xmp, description
 
-IPTC_RESOURCE, THUMBNAIL_RESOURCES, EXIF_RESOURCES, XMP_RESOURCE = (
-    0x404,
-    (0x409, 0x40C),
-    (0x422, 0x423),
-    0x424,
-)
+IPTC_RESOURCE, XMP_RESOURCE = 0x404, 0x424
+THUMBNAIL_RESOURCES, EXIF_RESOURCES = (0x409, 0x40C), (0x422, 0x423)
 # The XMP property for each dataset of record 2, and the kind of list that it is, by the IPTC Photo Metadata Standard.
 XMP_PROPERTIES = {
     5: ("dc:title", "Alt"),

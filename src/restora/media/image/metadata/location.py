@@ -98,10 +98,10 @@ def erase_from_iptc(data: memoryview) -> bool:
             found |= _erase_datasets(content)
         elif id == iptc.XMP_RESOURCE:
             found |= erase_from_xmp(content)
-        elif id in iptc.EXIF_RESOURCES or id in iptc.THUMBNAIL_RESOURCES:
-            found |= (
-                _erase_from_thumbnail(content) if id in iptc.THUMBNAIL_RESOURCES else _erase_nested(content)
-            )
+        elif id in iptc.EXIF_RESOURCES:
+            found |= _erase_nested(content)
+        elif id in iptc.THUMBNAIL_RESOURCES:
+            found |= _erase_from_thumbnail(content)
     return found
 
 
