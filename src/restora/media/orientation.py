@@ -14,3 +14,8 @@ UPRIGHT = {
     8: np.array([[0, 1], [-1, 0]]),
 }
 QUARTER_TURNS = (1, 8, 3, 6)  # The orientations that turn the stored picture anticlockwise 0 to 3 times.
+
+
+def orientation_of(turn: np.ndarray) -> int:
+    """The orientation whose matrix in `UPRIGHT` is `turn`."""
+    return next(orientation for orientation, matrix in UPRIGHT.items() if (matrix == turn).all())

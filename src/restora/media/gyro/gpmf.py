@@ -3,13 +3,12 @@
 import struct
 from collections.abc import Iterator
 
-import av
 import numpy as np
 
 from restora.limits import Limits
 from restora.media.gyro.log import GyroLog
 from restora.media.upload import Readable
-from restora.media.video.reading import open_container
+from restora.media.video.reading import open_container, select_tracks
 
 TYPES = {b"s": ">i2", b"S": ">u2", b"l": ">i4", b"L": ">u4", b"f": ">f4"}
 
@@ -22,8 +21,7 @@ def embedded_gyro(source: Readable, field: str, limits: Limits) -> GyroLog | Non
         ]
         if not tracks:
             return None
-        for stream in container.streams:
-            stream.discard = av.stream.Discard.default if stream is tracks[0] else av.stream.Discard.all
+        select_tracks(container, [tracks[0].index])
         parts, starts, total = [], [], 0
         for packet in container.demux(tracks[0]):
             if packet.pts is not None and len(rates := gyro_samples(bytes(packet))):

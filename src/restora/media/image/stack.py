@@ -15,7 +15,7 @@ from restora.limits import Limits
 from restora.media.image.decoders import open_decoder
 from restora.media.image.files import image_size, page_count, raw_white_balance, read_image, resized
 from restora.media.image.picture import Picture
-from restora.media.orientation import QUARTER_TURNS, UPRIGHT
+from restora.media.orientation import QUARTER_TURNS, UPRIGHT, orientation_of
 from restora.media.upload import Upload
 
 GLIMPSE_SIDE = 48  # Frames are compared at this size to find how one is turned.
@@ -106,7 +106,7 @@ def _turned(picture: Picture, turns: int, label: str) -> Picture:
         pixels=turn(picture.pixels),
         alpha=None if picture.alpha is None else turn(picture.alpha),
         gain_map=gain_map and replace(gain_map, pixels=turn(gain_map.pixels)),
-        orientation=next(tag for tag, matrix in UPRIGHT.items() if (matrix == pose).all()),
+        orientation=orientation_of(pose),
         resolution=swap(picture.resolution),
         reduced_from=swap(picture.reduced_from),
         notes=(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -107,6 +107,12 @@ def picture_stream(container: Any, field: str) -> Any:
     if streams[0].codec_context is None:
         raise InputError(field, "its video is in a codec that cannot be read. Send H.264, HEVC or VP9.")
     return streams[0]
+
+
+def select_tracks(container: Any, indices: Container[int]) -> None:
+    """Make the demuxer skip every other track."""
+    for stream in container.streams:
+        stream.discard = av.stream.Discard.default if stream.index in indices else av.stream.Discard.all
 
 
 def is_transport_stream(container: Any) -> bool:

@@ -11,7 +11,7 @@ import av
 
 from restora.media.video.audio import AudioTrack, ConvertedAudio, CopiedAudio, FormatChangeError
 from restora.media.video.demuxing import MAX_GAP_S, demux, seconds_of
-from restora.media.video.reading import is_mp4_or_mov, picture_stream
+from restora.media.video.reading import is_mp4_or_mov, picture_stream, select_tracks
 from restora.media.video.seeking import VideoFile
 from restora.media.video.span import Span
 from restora.media.video.tags import describe_like
@@ -71,10 +71,7 @@ class Soundtracks:
         source = self.source
         # In other containers, seeking and mending the clock need the picture's packets.
         if is_mp4_or_mov(source):
-            for stream in source.streams:
-                stream.discard = (
-                    av.stream.Discard.default if stream.index in self.tracks else av.stream.Discard.all
-                )
+            select_tracks(source, self.tracks)
         start_s = float(self.span.origin) if self.span.cuts_start else None
         with suppress(av.InvalidDataError):  # The picture has been read whole, so this only ends the sound.
             yield from demux(source, picture_stream(source, field), start_s)

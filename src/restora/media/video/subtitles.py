@@ -12,6 +12,7 @@ import av
 
 from restora.heartbeat import heartbeat
 from restora.media.video.demuxing import seconds_of
+from restora.media.video.reading import select_tracks
 from restora.media.video.span import Span
 from restora.media.video.tags import describe_like
 
@@ -45,8 +46,7 @@ def read_cues(container: Any) -> dict[int, list[Cue]]:
     cues: dict[int, list[Cue]] = {
         x.index: [] for x in container.streams.subtitles if codec_of(x) in TEXT_CODECS
     }
-    for stream in container.streams:
-        stream.discard = av.stream.Discard.default if stream.index in cues else av.stream.Discard.all
+    select_tracks(container, cues)
     with suppress(av.FFmpegError):  # Damage to the part that is used has been reported by the analysis.
         for packet in container.demux() if cues else ():
             heartbeat()

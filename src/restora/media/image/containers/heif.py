@@ -7,7 +7,7 @@ from typing import Self
 
 from restora.media.image.containers import MAX_PARTS, Bytes
 from restora.media.image.containers.boxes import box, boxes, children
-from restora.media.orientation import QUARTER_TURNS, UPRIGHT
+from restora.media.orientation import QUARTER_TURNS, UPRIGHT, orientation_of
 
 XMP_TYPE = b"application/rdf+xml"
 ALPHA_TYPES = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
@@ -52,7 +52,7 @@ class Item:
                 turn = UPRIGHT[QUARTER_TURNS[step.payload[0] & 3]] @ turn
             elif step.kind == b"imir":
                 turn = UPRIGHT[2 if step.payload[0] & 1 else 4] @ turn
-        return next(orientation for orientation, matrix in UPRIGHT.items() if (matrix == turn).all())
+        return orientation_of(turn)
 
 
 class _Cursor:
