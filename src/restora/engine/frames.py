@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from restora.media.image.arrays import has_equal_channels
 from restora.media.image.picture import Picture
 from restora.media.video.colour import VideoColour
 
@@ -63,10 +64,6 @@ class Frames(Generic[Frame]):
 def with_pixels(photo: Picture, pixels: np.ndarray) -> Frames[Picture]:
     """`photo` with restored pixels. A black-and-white photo that is stored as RGB gains no colour."""
     before = photo.pixels
-    if (
-        pixels is not before
-        and before.shape[2] == 3
-        and all((row[:, 1:] == row[:, :1]).all() for row in before)
-    ):
+    if pixels is not before and before.shape[2] == 3 and has_equal_channels(before):
         pixels = pixels.mean(2, np.float32, keepdims=True).round().astype(pixels.dtype).repeat(3, 2)
     return Frames([replace(photo, pixels=pixels)])

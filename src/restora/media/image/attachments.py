@@ -9,6 +9,7 @@ import numpy as np
 from restora.errors import InputError
 from restora.formats import fitted_size
 from restora.limits import Limits
+from restora.media.image.arrays import has_equal_channels, in_eight_bits
 from restora.media.image.containers import Bytes, jpeg
 from restora.media.image.containers.boxes import boxes, split_at_video
 from restora.media.image.containers.heif import Heif
@@ -77,10 +78,8 @@ class Attachments:
         if decoder.format == "jpeg" and isinstance(decoder, VipsDecoder):
             decoder.turn(1)  # The photo's orientation counts, not one in the map's own tags.
         pixels = decoder.decode(fitted_size(*decoder.size, max(self.picture.size)))
-        pixels = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
-        if pixels.dtype != np.uint8:
-            pixels = ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
-        if all((row[:, 1:] == row[:, :1]).all() for row in pixels):
+        pixels = in_eight_bits(pixels[..., : 3 if pixels.shape[2] > 2 else 1])
+        if has_equal_channels(pixels):
             pixels = pixels[..., :1]
         size = swapped((pixels.shape[1], pixels.shape[0]), orientation)
         return upright_pixels(from_array(pixels), size, orientation), decoder.profile

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from restora.media.image.arrays import looked_up
 from restora.media.image.colour import curves, icc
 from restora.media.image.colour.curves import USUAL_GAMMA
 from restora.media.image.picture import Picture
@@ -56,7 +58,7 @@ def for_method(
     levels = np.arange(min(np.searchsorted(light, peak) + 1, len(light)))
     back = np.interp(np.linspace(0, 1, 65536), encoded[levels], levels).round().astype(picture.pixels.dtype)
     back[0] = 0
-    return replace(_recoded(picture, encoded), profile=None, recoded=True), lambda pixels: back[pixels]
+    return replace(_recoded(picture, encoded), profile=None, recoded=True), partial(looked_up, back)
 
 
 def _light_table(picture: Picture) -> np.ndarray:
@@ -67,4 +69,4 @@ def _recoded(picture: Picture, encoded: np.ndarray) -> Picture:
     table, alpha = (encoded * 65535).round().astype(np.uint16), picture.alpha
     if alpha is not None and picture.white == 255:
         alpha = alpha * np.uint16(257)
-    return replace(picture, pixels=table[picture.pixels], alpha=alpha)
+    return replace(picture, pixels=looked_up(table, picture.pixels), alpha=alpha)

@@ -11,6 +11,7 @@ from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from restora.formats import fitted_size
+from restora.media.image.arrays import looked_up
 from restora.media.image.colour import icc
 from restora.media.image.colour.curves import light_to_srgb, tone_mapped
 from restora.media.image.containers import MALFORMED
@@ -70,7 +71,7 @@ class RawDecoder(Decoder):
         self.profile = icc.profile_for_gamma(None, icc.SRGB, grey=light.shape[2] == 1, name="sRGB")
         gain = 2 ** self._exposure()
         table = light_to_srgb(tone_mapped(np.linspace(0, gain, 65536), gain))
-        return (table * 65535).round().astype(np.uint16)[resize_array(light, *size)]
+        return looked_up((table * 65535).round().astype(np.uint16), resize_array(light, *size))
 
     def tags(self) -> Found:
         if bytes(self.data[4:8]) == b"ftyp":

@@ -8,6 +8,7 @@ import numpy as np
 
 from restora.errors import InputError
 from restora.formats import ImageFormat
+from restora.media.image.arrays import in_eight_bits
 from restora.media.image.colour import icc
 from restora.media.image.colour.tone import for_display, is_display_like
 from restora.media.image.containers import MALFORMED, Bytes, mapped
@@ -95,9 +96,8 @@ def _with_fitting_values(picture: Picture, format: ImageFormat, notes: list[str]
     if format in EIGHT_BIT_FORMATS and picture.white > 255:
         if deep:
             notes.append(f"The result was reduced to 8 bits: {format} holds no more.")
-        table = (np.arange(65536) / 257).round().astype(np.uint8)
-        alpha = None if picture.alpha is None else table[picture.alpha]
-        picture = replace(picture, pixels=table[picture.pixels], alpha=alpha)
+        alpha = None if picture.alpha is None else in_eight_bits(picture.alpha)
+        picture = replace(picture, pixels=in_eight_bits(picture.pixels), alpha=alpha)
     if format in ("webp", "avif") and picture.pixels.shape[2] == 1:  # Their encoders take only RGB.
         profile = picture.profile and icc.as_rgb(picture.profile)
         picture = replace(picture, pixels=picture.pixels.repeat(3, 2), profile=profile)
