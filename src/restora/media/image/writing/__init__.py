@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from restora.errors import InputError
 from restora.formats import ImageFormat
 from restora.media.image.arrays import in_eight_bits
