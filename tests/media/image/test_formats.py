@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,9 @@ from benchmarks.raw_file import dng
 from restora.compute.metrics import psnr
 from restora.errors import InputError, LimitError
 from restora.limits import Limits
+from restora.media.image.containers import png
 from restora.media.image.containers.heif import XMP_TYPE, Heif, Item, Property
+from restora.media.image.picture import Picture
 from restora.media.image.stack import LazyPictures, frames_of
 from restora.media.upload import Upload
 from tests import photo_files as files
@@ -143,3 +146,16 @@ def test_a_heic_with_alpha_and_a_damaged_tag_item_is_read(read):
     picture = read(buffer.getvalue().replace(b"application/rdf", b"applic\xfftion/rdf"))
     assert psnr(picture.alpha, stored[..., 3:]) > 35
     assert psnr(picture.pixels, stored[..., :3]) > 33
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(("stripes", "filter"), [("upright", 2), ("crossed", 4)])
+def test_a_wide_png_gets_the_quick_filter_only_if_it_stays_small(read, write, dtype, stripes, filter):
+    rng = np.random.default_rng(0)
+    across, down = (rng.integers(0, 100, shape) for shape in ((1, 1600, 4), (64, 1, 4)))
+    levels = across + 0 * down if stripes == "upright" else across // 50 + down
+    pixels = levels.astype(dtype)
+    content, _ = write(Picture(pixels[..., :3], pixels[..., 3:]), "png")
+    rows = zlib.decompress(b"".join(x.payload for x in png.chunks(memoryview(content)) if x.kind == b"IDAT"))
+    assert rows[len(rows) // 2] == filter  # Each row starts with its filter's number: 2 is Up and 4 is Paeth.
+    assert np.array_equal(read(content).with_alpha, pixels)

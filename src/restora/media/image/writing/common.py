@@ -16,6 +16,11 @@ from restora.media.image.picture import Picture
 from restora.media.image.resizing import from_array
 
 DEFAULT_QUALITY = 95
+DEFLATE_LEVEL = 3
+# A PNG takes a quarter less time to write with the Up filter than with Paeth's. Most large photos are then as
+# small, but some pictures are over a tenth larger, so both filters are tried on a few strips of columns.
+TRIAL_STRIPS, TRIAL_COLUMNS, MAX_GROWTH = 4, 16, 1.02
+MIN_WIDTH_FOR_TRIAL = 1500  # In a narrower picture, the trial costs too much of what it can save.
 
 
 def vips_image(picture: Picture, **blobs: bytes | None) -> Any:
@@ -38,7 +43,7 @@ def save_pieces(path: Path, pieces: Iterable[Bytes]) -> None:
 
 
 def write_png(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
-    encoded = memoryview(vips_image(picture).pngsave_buffer(keep="none", compression=3, filter="paeth"))
+    encoded = memoryview(_png_of(picture, _png_filter(picture)))
     metadata = with_one_packet(picture.metadata)
     texts = [
         png.Text(keyword, text.decode(errors="replace").encode().rstrip(b"\0"))
@@ -58,6 +63,19 @@ def write_png(picture: Picture, path: Path, quality: int | None, notes: list[str
     )
 
 
+def _png_of(picture: Picture, filter: str) -> bytes:
+    return vips_image(picture).pngsave_buffer(keep="none", compression=DEFLATE_LEVEL, filter=filter)
+
+
+def _png_filter(picture: Picture) -> str:
+    if (width := picture.size[0]) < MIN_WIDTH_FOR_TRIAL:
+        return "paeth"
+    lefts = (width * (2 * strip + 1) // (2 * TRIAL_STRIPS) for strip in range(TRIAL_STRIPS))
+    columns = [left + column for left in lefts for column in range(TRIAL_COLUMNS)]
+    sample = Picture(picture.pixels[:, columns], None if picture.alpha is None else picture.alpha[:, columns])
+    return "up" if len(_png_of(sample, "up")) <= MAX_GROWTH * len(_png_of(sample, "paeth")) else "paeth"
+
+
 def write_webp(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
     lossless = picture.lossless and quality is None
     encoded = vips_image(picture).webpsave_buffer(keep="icc", Q=quality or DEFAULT_QUALITY, lossless=lossless)
@@ -70,7 +88,7 @@ def write_tiff(picture: Picture, path: Path, quality: int | None, notes: list[st
     metadata = with_one_packet(picture.metadata)
     image = vips_image(picture, xmp=metadata.xmp)
     image.tiffsave_target(
-        pyvips.Target.new_to_file(str(path)), keep="icc|xmp", compression="deflate", level=3
+        pyvips.Target.new_to_file(str(path)), keep="icc|xmp", compression="deflate", level=DEFLATE_LEVEL
     )
     if metadata.exif or metadata.iptc:
         add_to_tiff(path, metadata.exif, metadata.iptc)
