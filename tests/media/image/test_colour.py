@@ -117,6 +117,13 @@ def test_a_result_looks_as_its_input_did(read, write, name):
     assert psnr(as_shown(write(picture, "png")[0]), to_bytes(SRGB)) > (28 if "linear" in name else 38)
 
 
+@pytest.mark.parametrize(("quality", "gamma"), [(None, 1.0), (90, 2.2)])
+def test_a_lossless_linear_webp_gets_srgbs_curve_if_it_becomes_lossy(read, write, quality, gamma):
+    linear = Picture(to_bytes(LIGHT), lossless=True, profile=icc.profile_for_gamma(1.0, icc.SRGB, False))
+    result = read(write(linear, "webp", quality=quality)[0])
+    assert (result.lossless, gamma_of(result)) == (quality is None, gamma)
+
+
 def test_hdr_stays_hdr_where_it_can_and_keeps_its_highlights_apart_elsewhere(read, write):
     ramp = np.linspace(0, 5, 64)[None, :, None].repeat(8, 0).repeat(3, 2)
     picture = read(png(pq(ramp), cICP=bytes([9, 16, 0, 1])))

@@ -39,6 +39,7 @@ def write_image(
     """Save `picture`, and return a note for each thing that the format could not hold."""
     check_fits(format, *picture.size)
     notes: list[str] = []
+    picture = replace(picture, lossless=picture.lossless and quality is None)
     picture = _with_fitting_attachments(picture, format, keep_location, notes)
     picture = _with_fitting_values(picture, format, notes)
     if quality is not None and format in ("png", "tiff"):

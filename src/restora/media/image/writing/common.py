@@ -77,8 +77,8 @@ def _png_filter(picture: Picture) -> str:
 
 
 def write_webp(picture: Picture, path: Path, quality: int | None, notes: list[str]) -> None:
-    lossless = picture.lossless and quality is None
-    encoded = vips_image(picture).webpsave_buffer(keep="icc", Q=quality or DEFAULT_QUALITY, lossless=lossless)
+    quality = quality or DEFAULT_QUALITY
+    encoded = vips_image(picture).webpsave_buffer(keep="icc", Q=quality, lossless=picture.lossless)
     metadata = with_iptc_in_xmp(with_one_packet(picture.metadata))
     added = {kind: block for kind, block in ((b"EXIF", metadata.exif), (b"XMP ", metadata.xmp)) if block}
     save_pieces(path, webp.with_chunks(memoryview(encoded), picture.size, picture.alpha is not None, added))
