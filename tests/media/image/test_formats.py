@@ -149,11 +149,12 @@ def test_a_heic_with_alpha_and_a_damaged_tag_item_is_read(read):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize(("stripes", "filter"), [("upright", 2), ("crossed", 4)])
-def test_a_wide_png_gets_the_quick_filter_only_if_it_stays_small(read, write, dtype, stripes, filter):
-    rng = np.random.default_rng(0)
-    across, down = (rng.integers(0, 100, shape) for shape in ((1, 1600, 4), (64, 1, 4)))
-    levels = across + 0 * down if stripes == "upright" else across // 50 + down
+@pytest.mark.parametrize(("smooth_axis", "filter"), [(0, 2), (1, 4)])
+def test_a_wide_png_gets_the_quick_filter_only_if_it_stays_small(read, write, dtype, smooth_axis, filter):
+    rng, shape = np.random.default_rng(0), (64, 1600, 4)
+    levels = rng.integers(0, 250, shape).take([0], smooth_axis) + rng.integers(0, 2, shape).cumsum(
+        smooth_axis
+    )
     pixels = levels.astype(dtype)
     content, _ = write(Picture(pixels[..., :3], pixels[..., 3:]), "png")
     rows = zlib.decompress(b"".join(x.payload for x in png.chunks(memoryview(content)) if x.kind == b"IDAT"))
