@@ -12,7 +12,7 @@ def row_strips(pixels: np.ndarray, max_pixels: int) -> list[slice]:
 
 
 def looked_up(table: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """``table[pixels]``, about twice as fast. The table must have an entry for every value."""
+    """``table[pixels]``, in a third less time. The table must have an entry for every value."""
     result = np.empty(pixels.shape, table.dtype)
     for rows in row_strips(pixels, LOOKUP_PIXELS):
         table.take(pixels[rows], out=result[rows], mode="clip")  # The default mode writes through a buffer.
