@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,9 @@ from PIL import Image
 from restora.compute.metrics import psnr
 from restora.errors import InputError, LimitError
 from restora.limits import Limits
+from restora.media.image.containers import png
 from restora.media.image.containers.heif import XMP_TYPE, Heif, Item, Property
+from restora.media.image.picture import Picture
 from restora.media.image.stack import LazyPictures, frames_of
 from restora.media.upload import Upload
 from tests import photo_files as files
@@ -142,3 +145,17 @@ def test_a_heic_with_alpha_and_a_damaged_tag_item_is_read(read):
     picture = read(buffer.getvalue().replace(b"application/rdf", b"applic\xfftion/rdf"))
     assert psnr(picture.alpha, stored[..., 3:]) > 35
     assert psnr(picture.pixels, stored[..., :3]) > 33
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(("smooth_axis", "filter"), [(0, 2), (1, 4)])
+def test_a_wide_png_gets_the_quick_filter_only_if_it_stays_small(read, write, dtype, smooth_axis, filter):
+    rng, shape = np.random.default_rng(0), (64, 1600, 4)
+    levels = rng.integers(0, 250, shape).take([0], smooth_axis) + rng.integers(0, 2, shape).cumsum(
+        smooth_axis
+    )
+    pixels = levels.astype(dtype)
+    content, _ = write(Picture(pixels[..., :3], pixels[..., 3:]), "png")
+    rows = zlib.decompress(b"".join(x.payload for x in png.chunks(memoryview(content)) if x.kind == b"IDAT"))
+    assert rows[len(rows) // 2] == filter  # Each row starts with its filter's number: 2 is Up and 4 is Paeth.
+    assert np.array_equal(read(content).with_alpha, pixels)
