@@ -65,10 +65,10 @@ def test_a_damaged_record_blocks_neither_its_queue_nor_the_recovery_of_other_job
 
 
 def test_an_owner_with_one_job_goes_before_another_with_jobs_in_every_queue(backend):
-    turns, queues = Turns(backend.redis), [(task, "quick") for task in ("deblur", "dehaze", "fuse")]
+    turns, queues = Turns(backend.jobs), [(task, "quick") for task in ("deblur", "dehaze", "fuse")]
 
     def serve():
-        turns.note(job := backend.jobs.claim(*turns.in_order(queues)[0]))
+        turns.note(job := turns.claim(queues))
         return job.owner, job.task
 
     for task, _ in queues * 3:

@@ -65,7 +65,7 @@ class Worker:
         self.queues = [(task, cast(Size, size)) for task in tasks for size in sizes if size != EXPRESS]
         self.express_tasks = list(tasks) if EXPRESS in sizes else []
         self.room = DiskRoom(self.backend.storage.root, settings.min_free_bytes)
-        self.turns, self.pace = Turns(self.backend.redis), Pace()
+        self.turns, self.pace = Turns(self.backend.jobs), Pace()
         info = presence.WorkerInfo(
             id=uuid.uuid4().hex, models=held, queues=self.queues, express_tasks=self.express_tasks
         )
@@ -77,7 +77,7 @@ class Worker:
         def run_job(task: str, size: Size) -> None:
             # The job whose turn it is need not be of the task that the message names.
             queues = [queue for queue in self.queues if queue[1] == size]
-            self._run(partial(self._claim_next, queues), queues)
+            self._run(partial(self.turns.claim, queues), queues)
 
         def run_express(job_id: str) -> None:
             queues: list[Queue] = [(task, "quick") for task in self.express_tasks]
@@ -114,10 +114,6 @@ class Worker:
             self.stopping.set()
             if self.watchdog.is_alive():
                 self.watchdog.join()
-
-    def _claim_next(self, queues: Sequence[Queue]) -> JobRecord | None:
-        claims = (self.backend.jobs.claim(*queue) for queue in self.turns.in_order(queues))
-        return next(filter(None, claims), None)
 
     def _run(self, claim: Callable[[], JobRecord | None], queues: Sequence[Queue]) -> None:
         self.watchdog.busy = True

@@ -2,11 +2,16 @@
 
 import math
 import time
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from redis import Redis
 from redis.backoff import NoBackoff
+from redis.client import Pipeline
 from redis.retry import Retry
+
+T = TypeVar("T")
 
 TIMEOUT_S = 5
 CLOCK_CACHE_S = 2
@@ -23,6 +28,11 @@ def connect(url: str) -> Redis:
         socket_connect_timeout=TIMEOUT_S,
         retry=Retry(NoBackoff(), 0),
     )
+
+
+def transaction(redis: Redis, attempt: Callable[[Pipeline], T], *watched: str) -> T:
+    """Run the commands that `attempt` queues, and return its value. It runs again if a `watched` key changes."""
+    return cast(T, redis.transaction(cast(Any, attempt), *watched, value_from_callable=True))
 
 
 def now(redis: Redis) -> float:

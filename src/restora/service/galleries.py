@@ -15,7 +15,7 @@ from redis.client import Pipeline
 
 from restora.errors import InputError, NotFoundError
 from restora.limits import Limits
-from restora.service.connection import now
+from restora.service.connection import now, transaction
 from restora.service.gallery_files import GalleryFiles
 from restora.service.gallery_record import GalleryRecord, Segment
 from restora.service.indexes import TRASH, galleries_key, listing_key
@@ -24,9 +24,8 @@ from restora.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 
-RETIRED = (
-    "restora:retired-galleries"  # A sorted set of an owner and a field as JSON, scored by when it is due.
-)
+# A sorted set of an owner and a field as JSON, scored by when it is due.
+RETIRED = "restora:retired-galleries"
 # A retired version is kept at least this long, for a job that was given it but is not on record yet.
 RETIRED_GRACE_S = 300
 SWEEP_BATCH_SIZE = 200
@@ -173,8 +172,7 @@ class Galleries:
                 pipe.hdel(galleries_key(owner), name)
             return old, new
 
-        done = self.redis.transaction(cast(Any, attempt), galleries_key(owner), value_from_callable=True)
-        return cast(tuple[GalleryRecord | None, ...], done)
+        return transaction(self.redis, attempt, galleries_key(owner))
 
 
 def _write(pipe: Pipeline, owner: str, gallery: GalleryRecord, time: float) -> None:

@@ -6,7 +6,7 @@ queued again, and whatever the old holder then tries is refused: so a job ends e
 
 import logging
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast, get_args
 
 from pydantic import ValidationError
@@ -16,8 +16,8 @@ from redis.client import Pipeline
 from restora.errors import NotFoundError
 from restora.job import JobError
 from restora.service import indexes, stats, usage
-from restora.service.connection import now
-from restora.service.record import Delivery, Idempotency, JobRecord, JobResult, Size
+from restora.service.connection import now, transaction
+from restora.service.record import Delivery, Idempotency, JobRecord, JobResult, Queue, Size
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,15 @@ MAX_ATTEMPTS = 3
 DUE_BATCH_SIZE = 200
 POSTPONE_S = 600  # What could not be dealt with is tried again after this long.
 COUNT_ALL = "local n = 0 for _, key in ipairs(KEYS) do n = n + redis.call('ZCARD', key) end return n"
+FRONTS = """
+local fronts = {}
+for index, key in ipairs(KEYS) do fronts[index] = redis.call('ZRANGE', key, 0, ARGV[1] - 1) end
+return fronts
+"""
+FRONT_LENGTH = 32  # A worker tries this many jobs, because other workers are claiming from the front too.
 
 Fields = dict[str, Any]
+REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}
 
 
 class Jobs:
@@ -46,7 +53,7 @@ class Jobs:
             indexes.write(pipe, None, job, job.created_at, self.lease_s)
             return job
 
-        return cast(JobRecord, self.redis.transaction(cast(Any, attempt), *watched, value_from_callable=True))
+        return transaction(self.redis, attempt, *watched)
 
     def get(self, job_id: str) -> JobRecord | None:
         stored = self.redis.get(indexes.record_key(job_id))
@@ -75,6 +82,12 @@ class Jobs:
     def count_queued_of(self, owner: str) -> int:
         return self.redis.zcard(indexes.listing_key(owner, None, "queued"))
 
+    def fronts(self, queues: Sequence[Queue]) -> dict[Queue, list[str]]:
+        """The ids of the first jobs in each of the `queues` that has any."""
+        keys = [indexes.queued_key(*queue) for queue in queues]
+        found = cast(list[list[str]], self.redis.eval(FRONTS, len(keys), *keys, FRONT_LENGTH))
+        return {queue: ids for queue, ids in zip(queues, found, strict=True) if ids}
+
     def due(self, index: str, count: int = DUE_BATCH_SIZE) -> list[str]:
         """The members of a sorted set from `indexes` whose scheduled time has passed."""
         return cast(list[str], self.redis.zrangebyscore(index, "-inf", now(self.redis), start=0, num=count))
@@ -97,10 +110,12 @@ class Jobs:
 
         return self.change(job_id, fields)
 
-    def claim(self, task: str, size: Size) -> JobRecord | None:
-        """Lease the next job in a queue. Return None if there is none, as after a duplicate message."""
-        # Several jobs are tried, because other workers are claiming from the front too.
-        for job_id in cast(list[str], self.redis.zrange(indexes.queued_key(task, size), 0, 31)):
+    def claim(self, task: str, size: Size, front: Sequence[str] = ()) -> JobRecord | None:
+        """Lease the next job in a queue. Return None if there is none, as after a duplicate message.
+
+        A caller that has just read the queue's `front` passes it.
+        """
+        for job_id in front or self.fronts([(task, size)]).get((task, size), ()):
             try:
                 if job := self.claim_job(job_id, size):
                     return job
@@ -147,16 +162,12 @@ class Jobs:
 
     def cancel(self, job_id: str) -> JobRecord | None:
         """Cancel a job and return its record. A job that has already ended is unchanged."""
-        changed = self.change(
-            job_id,
-            lambda job, time: (
-                None
-                if job.finished
-                else self._finished_fields(job, JobResult(), time)
-                | {"status": "cancelled", "progress": job.progress}
-            ),
-        )
-        return changed or self.get(job_id)
+
+        def fields(job: JobRecord, time: float) -> Fields | None:
+            cancelled = {"status": "cancelled", "progress": job.progress}
+            return None if job.finished else self._finished_fields(job, JobResult(), time) | cancelled
+
+        return self.change(job_id, fields) or self.get(job_id)
 
     def delete(self, job_id: str) -> None:
         def attempt(pipe: Pipeline) -> None:
@@ -166,7 +177,7 @@ class Jobs:
             if job and not job.finished:
                 usage.count(pipe, job.model_copy(update=_attempt_over(job, time)), time)
 
-        self.redis.transaction(attempt, indexes.record_key(job_id))
+        transaction(self.redis, attempt, indexes.record_key(job_id))
 
     def reap(self) -> list[JobRecord]:
         """Requeue and return the jobs whose leases expired. Those with no attempts left fail instead."""
@@ -211,10 +222,7 @@ class Jobs:
                 usage.count(pipe, changed, time)
             return changed
 
-        return cast(
-            JobRecord | None,
-            self.redis.transaction(cast(Any, attempt), indexes.record_key(job_id), value_from_callable=True),
-        )
+        return transaction(self.redis, attempt, indexes.record_key(job_id))
 
     def _change_if_leased(
         self,
@@ -222,15 +230,10 @@ class Jobs:
         fields: Callable[[JobRecord, float], Fields],
         stages_s: Mapping[str, float] = {},
     ) -> bool:
-        return bool(
-            self.change(
-                held.id,
-                lambda job, time: (
-                    {"model": held.model} | fields(job, time) if job.lease == held.lease else None
-                ),
-                stages_s,
-            )
-        )
+        def if_leased(job: JobRecord, time: float) -> Fields | None:
+            return {"model": held.model} | fields(job, time) if job.lease == held.lease else None
+
+        return bool(self.change(held.id, if_leased, stages_s))
 
     def _fields_after_attempt(self, job: JobRecord, time: float, cause: str | JobError) -> Fields:
         if job.attempts < MAX_ATTEMPTS:
@@ -256,6 +259,3 @@ def _attempt_over(job: JobRecord, time: float) -> Fields:
     if job.status != "running" or job.started_at is None:
         return {}
     return {"worker_s": job.worker_s + max(time - job.started_at, 0)}
-
-
-REQUEUED: Fields = {"status": "queued", "lease": None, "progress": 0.0, "model": None, "started_at": None}

@@ -13,7 +13,7 @@ from redis import Redis
 from redis.client import Pipeline
 
 from restora.errors import BusyError, ConflictError, NotFoundError
-from restora.service.connection import now
+from restora.service.connection import now, transaction
 from restora.service.indexes import TRASH, upload_key
 from restora.service.settings import Settings
 
@@ -66,7 +66,7 @@ class Uploads:
             pipe.zremrangebyscore(_owner_key(owner), "-inf", time)
             return self.write(pipe, upload)
 
-        return self._transaction(attempt, _owner_key(owner))
+        return transaction(self.redis, attempt, _owner_key(owner))
 
     def owned(self, upload_id: str, owner: str, field: str = "id") -> UploadRecord:
         stored = self.redis.get(upload_key(upload_id))
@@ -126,7 +126,7 @@ class Uploads:
             pipe.multi()
             return self.write(pipe, changed)
 
-        return self._transaction(attempt, upload_key(upload_id))
+        return transaction(self.redis, attempt, upload_key(upload_id))
 
     def write(self, pipe: Pipeline, upload: UploadRecord) -> UploadRecord:
         """Queue the commands that store the record, and renew its lifetime."""
@@ -136,11 +136,6 @@ class Uploads:
         pipe.zadd(_owner_key(upload.owner), {_entry(upload): expires_at})
         pipe.zadd(TRASH, {upload.folder: expires_at + min(REMOVAL_GRACE_S, self.settings.upload_retention_s)})
         return upload
-
-    def _transaction(self, attempt: Callable[[Pipeline], UploadRecord], watched: str) -> UploadRecord:
-        return cast(
-            UploadRecord, self.redis.transaction(cast(Any, attempt), watched, value_from_callable=True)
-        )
 
 
 def missing_upload(field: str = "id") -> NotFoundError:
