@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 
 from fastapi import HTTPException, Request
@@ -22,6 +23,12 @@ RESERVE_EVERY_S = 60.0
 INLINE_WRITE_BYTES = 256 << 10
 
 
+@dataclass
+class Receipt:
+    # The caller sets this if a record has taken the folder over and it was released. No clean-up is then needed.
+    is_settled: bool = False
+
+
 @asynccontextmanager
 async def receive_upload(
     backend: Backend,
@@ -30,7 +37,7 @@ async def receive_upload(
     folder: str,
     form: Form,
     admit: Callable[[], None] = lambda: None,
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Receipt]:
     """Read the request's body into `form`, whose files go in `folder`/input.
 
     `admit` runs before the body is read, and may raise to refuse the request.
@@ -39,9 +46,8 @@ async def receive_upload(
 
     def prepare() -> None:
         admit()
-        storage.check_free_space(
-            backend.settings.min_free_bytes + int(request.headers.get("content-length", 0))
-        )
+        size = int(request.headers.get("content-length", 0))
+        storage.check_free_space(backend.settings.min_free_bytes + size)
         backend.reserve(folder)
         form.folder.mkdir(parents=True)
 
@@ -61,17 +67,18 @@ async def receive_upload(
 
     with shares.open_upload(owner):
         await run_in_threadpool(prepare)
-        reserving, outcome_known = asyncio.create_task(keep_reserved()), True
+        reserving, receipt, outcome_known = asyncio.create_task(keep_reserved()), Receipt(), True
         try:
             await _read_body(backend, request, form)
-            yield
+            yield receipt
         except (RedisError, StorageError):
             # The record may have been written. If it was not, a later sweep removes the folder.
             outcome_known = False
             raise
         finally:
             reserving.cancel()
-            await shares.storing.run(owner, partial(clean_up, outcome_known))
+            if not receipt.is_settled:
+                await shares.storing.run(owner, partial(clean_up, outcome_known))
 
 
 def stalled(seconds: int, advice: str) -> HTTPException:
@@ -81,7 +88,7 @@ def stalled(seconds: int, advice: str) -> HTTPException:
 async def _read_body(backend: Backend, request: Request, form: Form) -> None:
     settings, chunks, checked_at, size = backend.settings, request.stream(), time.monotonic(), 0
     try:
-        while chunk := await asyncio.wait_for(anext(chunks, b""), settings.upload_stall_s):
+        while chunk := await _next_chunk(chunks, settings.upload_stall_s):
             if (size := size + len(chunk)) <= INLINE_WRITE_BYTES:
                 form.write(chunk)
             else:
@@ -89,9 +96,15 @@ async def _read_body(backend: Backend, request: Request, form: Form) -> None:
             if time.monotonic() > checked_at + CHECK_EVERY_S:
                 checked_at = time.monotonic()
                 await run_in_threadpool(backend.storage.check_free_space, settings.min_free_bytes)
-    except TimeoutError:
-        raise stalled(settings.upload_stall_s, "Send it again.") from None
     finally:
         form.close()
     if size and not form.complete:
         raise HTTPException(400, "The form breaks off before its closing boundary. Send it again.")
+
+
+async def _next_chunk(chunks: AsyncIterator[bytes], stall_s: int) -> bytes:
+    try:
+        async with asyncio.timeout(stall_s):
+            return await anext(chunks, b"")
+    except TimeoutError:
+        raise stalled(stall_s, "Send it again.") from None

@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
 
 from restora.errors import BusyError, NotFoundError
 from restora.job import Job
@@ -74,28 +73,28 @@ def task_routes(backend: Backend, shares: Shares, waiters: JobWaiters) -> APIRou
             {x.name: partial(_check_stack, backend, x.name) if x.repeated else None for x in files},
             digests=bool(key),
         )
-        async with receive_upload(
-            backend, shares, request, f"jobs/{job_id}", form, partial(check_queues, request)
-        ):
-            choose_format = partial(negotiation.choose_format, accepted)
-            asked = parse_request(task, form.values, form.uploads, form.urls, original, choose_format)
-            params = asked.params
-            if params.webhook:
-                await check_target(str(params.webhook), settings.webhook_networks)
-            keyed = (
-                KeyedRequest(key, subject, form.files_digest, sorted(form.values), params) if key else None
-            )
-            submission = Submission(backend, shares.decoding, job_id, asked, owner, form.uploads, form.urls)
-            job = await shares.submitting.run(owner, partial(submission.submit, keyed))
-        job = await waiters.until_finished(job, seconds, request)
+        admit, choose_format = partial(check_queues, request), partial(negotiation.choose_format, accepted)
+        with waiters.subscribed(job_id) as notices:
+            async with receive_upload(backend, shares, request, f"jobs/{job_id}", form, admit) as receipt:
+                asked = parse_request(task, form.values, form.uploads, form.urls, original, choose_format)
+                if asked.params.webhook:
+                    await check_target(str(asked.params.webhook), settings.webhook_networks)
+                keyed = None
+                if key:
+                    keyed = KeyedRequest(key, subject, form.files_digest, sorted(form.values), asked.params)
+                submission = Submission(
+                    backend, shares.decoding, job_id, asked, owner, form.uploads, form.urls
+                )
+                job = await shares.submitting.run(owner, partial(submission.submit, keyed))
+                receipt.is_settled = is_new = job.id == job_id  # A repeat gets the earlier job.
+            job = await waiters.until_finished(job, seconds, request, notices if is_new else None)
         if job.finished and accepted:
-            return (
-                await shares.downloads.run(owner, partial(send_result, backend, shares.downloads, job, {}))
-                if job.ending.result
-                else no_result_problem(job)
-            )
-        body = (await job_view_with_position(backend.jobs, job)).model_dump(mode="json")
-        return JSONResponse(body, 200 if job.finished and seconds else 202, {"Location": job_url(job)})
+            if not job.ending.result:
+                return no_result_problem(job)
+            return await shares.downloads.run(owner, partial(send_result, backend, shares.downloads, job, {}))
+        body = (await job_view_with_position(backend.jobs, job)).model_dump_json()
+        status = 200 if job.finished and seconds else 202
+        return Response(body, status, {"Location": job_url(job)}, "application/json")
 
     def add_route(task: Task) -> None:
         @router.post(

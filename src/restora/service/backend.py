@@ -1,6 +1,8 @@
 """The connections that the API and the workers share: Redis, storage and Celery."""
 
 import logging
+import math
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from restora.tasks.registry import TASKS, companion_models
 log = logging.getLogger(__name__)
 
 RESERVATION_S = 3600
+PRESENCE_CACHE_S = 1  # Workers report themselves no more often than this.
 
 
 class Backend:
@@ -39,6 +42,7 @@ class Backend:
         self.sweeper = Sweeper(self.jobs, self.storage, settings)
         self.bundled = ModelStore(settings.model_dir).entries_with(companion_models())
         self.celery = celery_app(settings.required_redis_url())
+        self._express_tasks, self._express_tasks_read_at = set[str](), -math.inf
 
     def reserve(self, folder: str, renew: bool = False) -> None:
         """Put a folder that is being filled in the trash, so that it is removed if it is abandoned.
@@ -86,9 +90,15 @@ class Backend:
         if job.size != "quick" or job.work_s > EXPRESS_WORK_S:
             return
         with suppress(OperationalError, RedisError):
-            is_alone = self.jobs.count_queued_of(job.owner) == 1
-            if is_alone and any(job.task in worker.express_tasks for worker in presence.alive(self.redis)):
+            if self._has_express_worker(job.task) and self.jobs.count_queued_of(job.owner) == 1:
                 announce_express(self.celery, job.task, job.id)
+
+    def _has_express_worker(self, task: str) -> bool:
+        if time.monotonic() > self._express_tasks_read_at + PRESENCE_CACHE_S:
+            workers = presence.alive(self.redis)
+            self._express_tasks = {name for worker in workers for name in worker.express_tasks}
+            self._express_tasks_read_at = time.monotonic()
+        return task in self._express_tasks
 
     def sweep(self) -> None:
         """Remove expired jobs, and free the folders that nothing needs any more."""

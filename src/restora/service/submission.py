@@ -39,7 +39,7 @@ class Submission:
     etags: dict[str, str] = field(default_factory=dict)
 
     def submit(self, keyed: KeyedRequest | None) -> JobRecord:
-        """Check and queue the job. It is durable once this returns."""
+        """Check and queue the job. Once this returns, a new job is durable and its folder is released."""
         idempotency = keyed.digests() if keyed else None
         job = self.backend.jobs.find_by_idempotency_key(self.owner, idempotency) or self._add(idempotency)
         if keyed:
@@ -49,6 +49,7 @@ class Submission:
         if job.id == self.job_id:
             log.info("Job %s (%s) is queued", job.id, job.task, extra={"job": job.id})
             self.backend.announce_new(job)
+            self.backend.storage.release(job.folder)
         return job
 
     def _add(self, idempotency: Idempotency | None) -> JobRecord:
