@@ -3,14 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
 from restora.errors import InputError, SetupError
-from restora.saving import saving
+from restora.saving import locked, saving
 from restora.typed_json import from_json
 
 MANIFEST = "manifest.json"
@@ -129,7 +128,7 @@ class ModelStore:
             raise ValueError(f"The content of the model {entry.name} does not match its digest.")
         from_json(ModelEntry, json.loads(json.dumps(asdict(entry))))  # A bad field would spoil the manifest.
         self.folder.mkdir(parents=True, exist_ok=True)
-        with _locked(self.folder):
+        with locked(self.folder):  # Otherwise a writer could drop the entry that another has just added.
             known = self.entries_if_any()
             others = [other for other in known if other.name != entry.name]
             if any(other.file == entry.file for other in others):
@@ -176,16 +175,3 @@ def _manifest_of(entries: Sequence[ModelEntry]) -> bytes:
     # A recipe without GPU time is written as earlier releases wrote it.
     fields = asdict(manifest, dict_factory=lambda items: dict(x for x in items if x != ("gpu_minutes", 0)))
     return (json.dumps(fields, indent=2, ensure_ascii=False) + "\n").encode()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Let writers take turns, so that none drops the entry that another has just added."""
-    import fcntl  # Windows lacks it, and the command line must still start there.
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""Saves a file atomically, and overwrites another only when asked to."""
+"""Saves a file atomically, and lets the processes that write to a folder take turns."""
 
 import os
 import uuid
@@ -22,3 +22,16 @@ def saving(path: Path, overwrite: bool) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the folder's lock. Without `wait`, raise `BlockingIOError` if another holds it."""
+    import fcntl  # Windows lacks it, and the command line must still start there.
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

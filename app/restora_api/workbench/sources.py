@@ -1,22 +1,18 @@
 """Finds the file that the page wants to show, among those that the service holds for its owner."""
 
-import io
 import re
 import uuid
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
 
 from restora.errors import NotFoundError
 from restora.media.upload import Readable
 from restora.service.backend import Backend
-from restora.service.held_inputs import find_held_input
+from restora.service.held_inputs import find_held_input, size_of
 from restora.service.references import download_objects
-from restora.service.s3 import READ_BYTES, Object
+from restora.service.s3 import Joined, Object
 from restora.tasks.extensions import HEAD_BYTES, looks_like_video
 
 FIELD = "file"
@@ -33,13 +29,12 @@ class Source:
 
     @property
     def size(self) -> int:
-        content = self.content
-        return content.stat().st_size if isinstance(content, Path) else sum(x.size for x in content)
+        return size_of(self.content)
 
     @property
     def readable(self) -> Readable:
         """The file, to be read in place."""
-        return self.content if isinstance(self.content, Path) else _Joined(self.content)
+        return self.content if isinstance(self.content, Path) else Joined(self.content)
 
     def is_video(self) -> bool:
         with self.readable.open("rb") as file:
@@ -74,39 +69,3 @@ def find_source(backend: Backend, url: str, owner: str) -> Source:
     if not key or not (found := backend.storage.find(key)):
         raise NotFoundError(FIELD, "there is no such file.")
     return Source(backend, "", found if isinstance(found, Path) else [found])
-
-
-@dataclass(frozen=True)
-class _Joined:
-    """The objects that an upload consists of in a bucket, as one file."""
-
-    pieces: Sequence[Object]
-
-    def open(self, mode: Literal["rb"], /) -> BinaryIO:
-        return io.BufferedReader(_JoinedReader(self.pieces), READ_BYTES)
-
-
-class _JoinedReader(io.RawIOBase):
-    def __init__(self, pieces: Sequence[Object]) -> None:
-        self.pieces, self.at = pieces, 0
-        self.starts = list(accumulate((piece.size for piece in pieces), initial=0))
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.at = offset + (0, self.at, self.starts[-1])[whence]
-        return self.at
-
-    def readinto(self, buffer: Any) -> int:
-        if not 0 <= self.at < self.starts[-1]:
-            return 0
-        index = bisect_right(self.starts, self.at) - 1
-        piece, start = self.pieces[index], self.at - self.starts[index]
-        content = piece.s3.read(piece.address, start, min(start + len(buffer), piece.size))
-        buffer[: len(content)] = content
-        self.at += len(content)
-        return len(content)

@@ -41,7 +41,7 @@ class HeldInput:
         try:
             if isinstance(content, Path):
                 storage.copy(content.relative_to(storage.root).as_posix(), key)
-            elif read_in_place and isinstance(storage, BucketStorage) and self._size > MIN_PART_BYTES:
+            elif read_in_place and isinstance(storage, BucketStorage) and size_of(content) > MIN_PART_BYTES:
                 join_objects(storage.s3, content, storage.prefix / key)
                 return Upload(Path(), self.name, remote=storage.s3.get(storage.prefix / key))
             else:
@@ -50,13 +50,9 @@ class HeldInput:
             raise _removed(self.field) from error
         return Upload(storage.path(key), self.name)
 
-    @property
-    def _size(self) -> int:
-        return (
-            self.content.stat().st_size
-            if isinstance(self.content, Path)
-            else sum(x.size for x in self.content)
-        )
+
+def size_of(content: Path | Sequence[Object]) -> int:
+    return content.stat().st_size if isinstance(content, Path) else sum(piece.size for piece in content)
 
 
 def find_held_input(backend: Backend, url: str, field: str, owner: str) -> HeldInput | None:

@@ -2,12 +2,14 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from http import HTTPStatus
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 from urllib.parse import urlsplit
@@ -63,13 +65,23 @@ class Object:
 
     def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
         """A file that fetches only the parts that are read."""
-        return io.BufferedReader(_RangeReader(self), READ_BYTES)
+        return Joined([self]).open()
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         stop = self.size if stop is None else stop
         for at in range(start, stop, READ_BYTES):
             heartbeat()
             yield self.s3.read(self.address, at, min(at + READ_BYTES, stop))
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Objects that are read as one file, as the pieces of an upload are."""
+
+    pieces: Sequence[Object]
+
+    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
+        return io.BufferedReader(_RangeReader(self.pieces), READ_BYTES)
 
 
 class S3:
@@ -122,30 +134,34 @@ class S3:
                 )
                 return self._commit(write, address, overwrite)
             # boto3's own transfers cannot be made conditional.
-            upload = address.request_args | {
-                "UploadId": self.client.create_multipart_upload(**address.request_args, **extra)["UploadId"]
-            }
-            step = max(PART_BYTES, -(-size // MAX_PARTS))
+            with self.multipart_upload(address, **extra) as upload:
+                step = max(PART_BYTES, -(-size // MAX_PARTS))
 
-            def send(start: int) -> dict[str, Any]:
-                check()
-                with path.open("rb") as file:
-                    file.seek(start)
-                    number = {"PartNumber": start // step + 1}
-                    return number | {
-                        "ETag": self.client.upload_part(**upload, **number, Body=file.read(step))["ETag"]
-                    }
+                def send(start: int) -> dict[str, Any]:
+                    check()
+                    with path.open("rb") as file:
+                        file.seek(start)
+                        number = start // step + 1
+                        answer = self.client.upload_part(**upload, PartNumber=number, Body=file.read(step))
+                    return {"PartNumber": number, "ETag": answer["ETag"]}
 
-            try:
                 with ThreadPoolExecutor(MAX_CONCURRENT_PARTS) as pool:
                     parts = {"Parts": list(pool.map(send, range(0, size, step)))}
                 check()
                 write = partial(self.client.complete_multipart_upload, **upload, MultipartUpload=parts)
                 return self._commit(write, address, overwrite)
-            except BaseException:
-                with suppress(Exception):
-                    self.client.abort_multipart_upload(**upload)
-                raise
+
+    @contextmanager
+    def multipart_upload(self, address: Address, **extra: Any) -> Iterator[dict[str, str]]:
+        """Start a multipart upload, and yield the arguments that name it. It is aborted if the block raises."""
+        created = self.client.create_multipart_upload(**address.request_args, **extra)
+        upload = address.request_args | {"UploadId": created["UploadId"]}
+        try:
+            yield upload
+        except BaseException:
+            with suppress(Exception):
+                self.client.abort_multipart_upload(**upload)
+            raise
 
     def _commit(self, write: Callable[..., Any], address: Address, overwrite: bool) -> str:
         """Send the request that makes an object appear, and return its ETag."""
@@ -238,8 +254,9 @@ class S3:
 
 
 class _RangeReader(io.RawIOBase):
-    def __init__(self, source: Object) -> None:
-        self.source, self.at = source, 0
+    def __init__(self, pieces: Sequence[Object]) -> None:
+        self.pieces, self.at = pieces, 0
+        self.starts = list(accumulate((piece.size for piece in pieces), initial=0))
 
     def readable(self) -> bool:
         return True
@@ -248,12 +265,15 @@ class _RangeReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.at = offset + (0, self.at, self.source.size)[whence]
+        self.at = offset + (0, self.at, self.starts[-1])[whence]
         return self.at
 
     def readinto(self, buffer: Any) -> int:
-        stop = min(self.at + len(buffer), self.source.size)
-        content = self.source.s3.read(self.source.address, self.at, stop) if 0 <= self.at < stop else b""
+        if not 0 <= self.at < self.starts[-1]:
+            return 0
+        index = bisect_right(self.starts, self.at) - 1
+        piece, start = self.pieces[index], self.at - self.starts[index]
+        content = piece.s3.read(piece.address, start, min(start + len(buffer), piece.size))
         buffer[: len(content)] = content
         self.at += len(content)
         return len(content)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 from restora.service.s3 import S3, Address, Object, translate_errors
@@ -14,24 +13,16 @@ MAX_CONCURRENT_COPIES = 16
 
 def join_objects(s3: S3, sources: Sequence[Object], target: Address) -> None:
     """Write the sources, in order, to `target`. Each but the last must have at least `MIN_PART_BYTES`."""
-    with translate_errors(target):
-        upload = target.request_args | {
-            "UploadId": s3.client.create_multipart_upload(**target.request_args)["UploadId"]
-        }
+    with translate_errors(target), s3.multipart_upload(target) as upload:
 
         def copy(numbered: tuple[int, dict[str, Any]]) -> dict[str, Any]:
             number, part = numbered
             answer = s3.client.upload_part_copy(**upload, **part, PartNumber=number)
             return {"PartNumber": number, "ETag": answer["CopyPartResult"]["ETag"]}
 
-        try:
-            with ThreadPoolExecutor(MAX_CONCURRENT_COPIES) as pool:
-                copied = list(pool.map(copy, enumerate((x for source in sources for x in _parts(source)), 1)))
-            s3.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": copied})
-        except BaseException:
-            with suppress(Exception):
-                s3.client.abort_multipart_upload(**upload)
-            raise
+        with ThreadPoolExecutor(MAX_CONCURRENT_COPIES) as pool:
+            copied = list(pool.map(copy, enumerate((x for source in sources for x in _parts(source)), 1)))
+        s3.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": copied})
 
 
 def _parts(source: Object) -> Iterator[dict[str, Any]]:

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from restora.errors import DiskFullError, GoneError, RefusedError, SetupError, StorageError
 from restora.model_store import MANIFEST, ModelStore
+from restora.saving import locked
 from restora.service.s3 import S3, Address, Object
 from restora.service.settings import Settings
 from restora.service.syncing import sync_all
@@ -102,9 +103,9 @@ class BucketStorage(Storage):
 
     def __init__(self, s3: S3, prefix: Address, scratch: Path) -> None:
         self.s3, self.prefix = s3, prefix
-        with _locked(private_folder(scratch), fcntl.LOCK_EX):
+        with locked(private_folder(scratch)):
             for folder in scratch.iterdir():
-                with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                with suppress(OSError), locked(folder, wait=False):
                     shutil.rmtree(folder)  # No process holds its lock, so its owner has died.
             super().__init__(Path(tempfile.mkdtemp(dir=scratch)))
             fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_EX)
@@ -196,13 +197,3 @@ def durable_folder(path: Path) -> Path:
         with suppress(PermissionError):  # A folder may be writable and yet not readable.
             sync_all([folder.parent for folder in made])
     return path
-
-
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)
