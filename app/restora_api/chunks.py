@@ -42,11 +42,8 @@ class ChunkReceiver:
         # The server drops the bytes that nobody has read when a connection closes, so reading starts at once.
         reading, uploads = asyncio.create_task(self._read_ahead()), self.content.uploads
         try:
-            self._note(
-                await self.in_thread(
-                    partial(uploads.start_writing, upload_id, self.request.state.owner, offset)
-                )
-            )
+            start = partial(uploads.start_writing, upload_id, self.request.state.owner, offset)
+            self._note(await self.in_thread(start))
             with SpooledTemporaryFile(INLINE_WRITE_BYTES, dir=str(self.backend.storage.root)) as self.buffer:
                 await self._store_body()
             return self.upload

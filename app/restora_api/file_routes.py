@@ -1,4 +1,4 @@
-"""A job's result and artifacts: their bytes, or a signed link to them."""
+"""A job's inputs, result and artifacts: their bytes, or a signed link to them."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse
 
 from restora.errors import NoResultError, NotFoundError
 from restora.service.backend import Backend
+from restora.service.held_inputs import input_file
 from restora.service.record import JobRecord, StoredFile
 from restora.service.s3 import Object
 from restora_api.results import BINARY_RESPONSE, locate_file, send_file, send_result
@@ -41,6 +42,14 @@ def file_routes(backend: Backend, shares: Shares) -> APIRouter:
         """One of the files that the job's `artifacts` lists."""
         job = succeeded(id, request)
         return send_file(backend, shares.downloads, job, _artifact(job, name), request.headers)
+
+    @router.get("/{id}/inputs/{field}/{index}", operation_id="input", **files)
+    @shares.downloads.route
+    def get_input(id: str, field: str, index: int, request: Request) -> Response:
+        """A file of the job's request, as it was sent. `index` counts the field's files from 0."""
+        job = backend.jobs.owned(id, request.state.owner)
+        file = input_file(job, field, index, "field")
+        return send_file(backend, shares.downloads, job, file, request.headers)
 
     @router.get("/{id}/link", operation_id="link")
     @shares.downloads.route

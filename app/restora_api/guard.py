@@ -44,9 +44,8 @@ class AccessMiddleware:
         try:
             self._check_size(int(headers.get("content-length", 0)))
         except LimitError as error:
-            return await problem(error.status, error.code, str(error), field=error.field)(
-                scope, receive, send
-            )
+            refusal = problem(error.status, error.code, str(error), field=error.field)
+            return await refusal(scope, receive, send)
         received_bytes = 0
 
         async def receive_within_limit() -> Message:

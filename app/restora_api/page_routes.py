@@ -18,7 +18,6 @@ from restora.tasks.file_fields import FileField
 from restora.tasks.params import Strict
 from restora.validation import input_error
 from restora_api.forms import form_body, text_fields
-from restora_api.input_routes import input_routes
 from restora_api.multipart import Form
 from restora_api.receiving import receive_upload
 from restora_api.results import BINARY_RESPONSE
@@ -88,7 +87,6 @@ def add_page(app: FastAPI, backend: Backend, shares: Shares) -> None:
         return Response(content, media_type="image/jpeg")
 
     app.include_router(router)
-    app.include_router(input_routes(backend, shares))
     for own in (
         setup_routes(backend),
         job_routes(backend, shares),

@@ -7,7 +7,6 @@ from typing import get_args
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from pydantic import Field
 
 from restora.errors import UnavailableError
 from restora.service import presence
@@ -15,12 +14,8 @@ from restora.service.backend import Backend
 from restora.service.record import Size
 from restora.tasks.registry import TASKS
 from restora_api.metrics import ServiceCollector
-from restora_api.views import Health, Models, ModelView, WebhookSecret
+from restora_api.views import Health, Models, ModelView, Readiness, WebhookSecret
 from restora_api.webhooks import webhook_secret_for
-
-
-class Readiness(Health):
-    unserved: list[str] = Field(description="The queues whose jobs would wait, such as stabilize.long.")
 
 
 def status_routes(backend: Backend) -> APIRouter:

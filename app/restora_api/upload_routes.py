@@ -35,10 +35,8 @@ def upload_routes(backend: Backend, shares: Shares) -> APIRouter:
     @router.post("", operation_id="create_upload", **_options(201, {"Upload-Length": "100"}))
     async def create_upload(request: Request) -> Response:
         """Make an empty upload. Once it is full, its `Location` can be sent in any `NAME_url` field."""
-        length, metadata = (
-            tus.byte_count(request, "Upload-Length"),
-            request.headers.get("upload-metadata", ""),
-        )
+        length = tus.byte_count(request, "Upload-Length")
+        metadata = request.headers.get("upload-metadata", "")
         name = tus.file_name(metadata)
 
         def create() -> UploadRecord:

@@ -1,4 +1,4 @@
-"""The API's response models for jobs and models."""
+"""The API's response models, and a job's record as callers see it."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -40,6 +40,10 @@ class Models(BaseModel):
 
 class Health(BaseModel):
     status: str
+
+
+class Readiness(Health):
+    unserved: list[str] = Field(description="The queues whose jobs would wait, such as stabilize.long.")
 
 
 def job_view(job: JobRecord, queue_position: int | None = None) -> Job:

@@ -142,13 +142,13 @@ async def post(job: JobRecord, secret: str, allowed: Networks) -> int:
     url, data = httpx.URL(job.params["webhook"]), job_view(job).model_dump(mode="json")
     body = json.dumps({"type": f"job.{job.status}", "timestamp": data["finished_at"], "data": data}).encode()
     timestamp, key = str(int(time.time())), base64.b64decode(secret.removeprefix(SECRET_PREFIX))
+    signature = hmac.digest(key, f"{job.id}.{timestamp}.".encode() + body, "sha256")
     headers = {
         "Host": url.netloc.decode(),
         "Content-Type": "application/json",
         "webhook-id": job.id,
         "webhook-timestamp": timestamp,
-        "webhook-signature": "v1,"
-        + base64.b64encode(hmac.digest(key, f"{job.id}.{timestamp}.".encode() + body, "sha256")).decode(),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     addresses = await check_target(str(url), allowed)
     async with httpx.AsyncClient(

@@ -87,10 +87,8 @@ def stabilize(
     video: FilePath, output: FilePath, *, overwrite: bool = False, **options: Any
 ) -> dict[str, float]:
     """Write a steady MP4 or MOV to `output`, and return its metrics."""
-    metrics: dict[str, float] = _to_file("stabilize", video, output, options | {"overwrite": overwrite})[
-        "metrics"
-    ]
-    return metrics
+    output_and_metrics = _to_file("stabilize", video, output, options | {"overwrite": overwrite})
+    return dict(output_and_metrics["metrics"])
 
 
 def _to_file(name: str, source: Image, output: FilePath, options: dict[str, Any]) -> dict[str, Any]:

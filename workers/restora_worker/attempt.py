@@ -194,10 +194,8 @@ class Attempt:
 
         An existing object is accepted if this job wrote it, in an earlier attempt or before a lost response.
         """
-        s3, labels = (
-            self.backend.s3,
-            {"ContentType": result.media_type, "Metadata": {WRITER_METADATA_KEY: self.job.id}},
-        )
+        s3 = self.backend.s3
+        labels = {"ContentType": result.media_type, "Metadata": {WRITER_METADATA_KEY: self.job.id}}
         if overwrite or not s3.find(address):  # Some servers ignore the condition that `put` sets.
             with suppress(ExistsError):
                 return s3.put(result.path, address, overwrite, self._check_lease, **labels)
@@ -230,8 +228,7 @@ class Attempt:
         raise Interrupted
 
     def _on_checkpoint(self, name: str, is_new: bool) -> None:
-        # Only a new checkpoint resets the attempts. Otherwise a job that crashes after one would retry for
-        # ever.
+        # Only a new checkpoint resets the attempts. Otherwise a job that crashes after one would never end.
         if not is_new:
             self._check_lease()
         elif not self.backend.jobs.note_checkpoint(self.job):

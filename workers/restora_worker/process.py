@@ -20,9 +20,8 @@ def lower_priority(steps: int) -> None:
         os.nice(steps)
         return
     niceness = os.nice(0) + steps
-    for thread in {int(task.name) for task in Path("/proc/self/task").iterdir()} - {
-        threading.get_native_id()
-    }:
+    threads = {int(task.name) for task in Path("/proc/self/task").iterdir()}
+    for thread in threads - {threading.get_native_id()}:
         with suppress(OSError):  # The thread has ended, or is nicer already.
             os.setpriority(os.PRIO_PROCESS, thread, niceness)
 

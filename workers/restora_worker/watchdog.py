@@ -56,9 +56,8 @@ class Watchdog(threading.Thread):
         while self.job or not self.stopping.is_set():
             now, used = time.monotonic(), _others_cpu_s()
             try:
-                if (job := self.job) and (
-                    reason := job.tick(min(now - then, LONGEST_TICK_S), used - used_then)
-                ):
+                job, seconds = self.job, min(now - then, LONGEST_TICK_S)
+                if job and (reason := job.tick(seconds, used - used_then)):
                     self._replace(reason)
                 self.room.check()
                 if now > checked_at + CHECK_EVERY_S and not self.stopping.is_set():

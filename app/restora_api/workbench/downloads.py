@@ -64,9 +64,8 @@ def _entries(backend: Backend, jobs: Sequence[JobRecord]) -> list[Entry]:
         name = name.with_stem(f"{name.stem}-{seen[key]}") if seen[key] > 1 else name
         found = locate_file(backend, job, job.ending.result)
         info = ZipInfo(name.name, datetime.fromtimestamp(job.finished_at or 0, UTC).timetuple()[:6])
-        info.file_size = (
-            found.stat().st_size if isinstance(found, Path) else found.size
-        )  # It decides on ZIP64.
+        # The size decides whether the entry needs ZIP64.
+        info.file_size = found.stat().st_size if isinstance(found, Path) else found.size
         info.external_attr = 0o644 << 16
         entries.append((info, found))
     return entries

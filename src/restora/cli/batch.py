@@ -73,7 +73,8 @@ class Batch:
             return report | _failure("name_taken", item.conflict)
         if not self.overwrite and (done := next(filter(os.path.lexists, item.candidates), None)):
             return report | {"status": "skipped", "result": str(done)}
-        bar, name = bars.add_task(printable(item.name.name), total=1), printable(item.name.name)
+        name = printable(item.name.name)
+        bar = bars.add_task(name, total=1)
         task, fields = item.task, self.fields[item.task.input_noun]
         try:
             if item.base and task.returns == "video":
@@ -125,16 +126,11 @@ class Batch:
         elif report["status"] == "failed":
             print(printable(f"{name} failed. {report['error']['message']}"), file=sys.stderr)
         elif report["status"] == "skipped":
-            print(
-                printable(f"{name} skipped: {report['result']} exists. --overwrite replaces it."), flush=True
-            )
+            advice = f"{report['result']} exists. --overwrite replaces it."
+            print(printable(f"{name} skipped: {advice}"), flush=True)
         else:
-            print(
-                printable(
-                    f"{name}{' -> ' + report['result'] if report['result'] else ''}{_summary(task, report)}"
-                ),
-                flush=True,
-            )
+            saved = f" -> {report['result']}" if report["result"] else ""
+            print(printable(f"{name}{saved}{_summary(task, report)}"), flush=True)
             for warning in report["warnings"]:
                 print(printable(f"  {warning}"), file=sys.stderr)
 

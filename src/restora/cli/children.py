@@ -27,13 +27,8 @@ class ChildProcess:
         keep_open: tuple[int, ...] = (),
         prepare: Callable[[], None] = lambda: None,
     ) -> None:
-        self.name, self.command, self.env, self.keep_open, self.prepare = (
-            name,
-            command,
-            env,
-            keep_open,
-            prepare,
-        )
+        self.name, self.command, self.env = name, command, env
+        self.keep_open, self.prepare = keep_open, prepare
         self.launch()
 
     def launch(self) -> None:

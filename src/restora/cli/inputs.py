@@ -13,20 +13,13 @@ def plan_files(task: Task, paths: list[Path], target: Path | None, kinds: Sequen
     items, participle = [], task.participle
     for path in dict.fromkeys(paths):
         if not path.is_dir():
-            base = (
-                target / path.stem
-                if target
-                else path.parent / f"{path.stem}.{participle}"
-                if participle
-                else None
-            )
-            items.append(_job_for(task, path, base))
+            beside = path.parent / f"{path.stem}.{participle}" if participle else None
+            items.append(_job_for(task, path, target / path.stem if target else beside))
             continue
-        top = (
-            target / path.resolve().name
-            if target and len(paths) > 1
-            else target or _sibling_folder(path, participle)
-        )
+        if target:
+            top: Path | None = target / path.resolve().name if len(paths) > 1 else target
+        else:
+            top = _sibling_folder(path, participle) if participle else None
         for file in _inputs_in(path, kinds, top):
             items.append(_job_for(task, file, top and top / file.relative_to(path).with_suffix("")))
     return items
@@ -39,12 +32,9 @@ def _job_for(task: Task, file: Path, base: Path | None) -> PlannedJob:
 def plan_stacks(task: Task, paths: list[Path], target: Path | None, kinds: Sequence[str]) -> list[PlannedJob]:
     """The files named are one stack, and so are the images in each folder."""
     items, files = [], [path for path in paths if not path.is_dir()]
+    participle = task.participle or task.name
     if files:
-        base = (
-            target / files[0].stem
-            if target
-            else files[0].parent / f"{files[0].stem}.{task.participle or task.name}"
-        )
+        base = target / files[0].stem if target else files[0].parent / f"{files[0].stem}.{participle}"
         earlier = {Path(f"{base}{extension}") for extension in IMAGE_FORMATS} if not target else set()
         items.append(PlannedJob(task, files[0], tuple(file for file in files if file not in earlier), base))
     for folder in filter(Path.is_dir, paths):
@@ -53,13 +43,10 @@ def plan_stacks(task: Task, paths: list[Path], target: Path | None, kinds: Seque
             stacks[file.parent].append(file)
         for stack, frames in stacks.items():
             if stack == folder:
-                base = (target or _with_real_name(folder).parent) / (
-                    _with_real_name(folder).name + f".{task.participle or task.name}" * (not target)
-                )
+                named = _with_real_name(folder)
+                base = target / named.name if target else named.parent / f"{named.name}.{participle}"
             else:
-                base = (
-                    target or Path(f"{_with_real_name(folder)}-{task.participle or task.name}")
-                ) / stack.relative_to(folder)
+                base = (target or _sibling_folder(folder, participle)) / stack.relative_to(folder)
             items.append(PlannedJob(task, stack, _without_raw_twins(frames), base))
     return items
 
@@ -72,11 +59,7 @@ def _without_raw_twins(frames: list[Path]) -> tuple[Path, ...]:
 
 def _inputs_in(folder: Path, kinds: Sequence[str], results: Path | None) -> list[Path]:
     found = [file for file in visible_files(folder) if any(is_of_kind(file, kind) for kind in kinds)]
-    if (
-        results
-        and results.resolve() != folder.resolve()
-        and results.resolve().is_relative_to(folder.resolve())
-    ):
+    if results and folder.resolve() in results.resolve().parents:
         return [file for file in found if not file.resolve().is_relative_to(results.resolve())]
     return found
 
@@ -85,5 +68,5 @@ def _with_real_name(folder: Path) -> Path:
     return folder.resolve() if folder.name in ("", "..") else folder
 
 
-def _sibling_folder(folder: Path, participle: str | None) -> Path | None:
-    return Path(f"{_with_real_name(folder)}-{participle}") if participle else None
+def _sibling_folder(folder: Path, participle: str) -> Path:
+    return Path(f"{_with_real_name(folder)}-{participle}")

@@ -27,7 +27,7 @@ from restora.train.loop import Stopped
 from restora.train.open_set import fit_limits
 from restora.train.publish import publish_if_better, recipe_of
 
-# No calibration of these three is on record.
+# These three were set by hand, and are not calibrated.
 SIDE = 40
 VARIETY = 0.03
 HELD_OUT_SHARE = 0.2
@@ -35,9 +35,8 @@ HELD_OUT_SHARE = 0.2
 
 def train_classifier(settings: Settings, folder: Path, name: str, minutes: float, replace: bool) -> None:
     storage = open_storage(settings, S3(settings))
-    if not re.fullmatch(NAME, name) or name in (
-        entry.name for entry in ModelStore(settings.model_dir).entries_with(companion_models())
-    ):
+    bundled = [entry.name for entry in ModelStore(settings.model_dir).entries_with(companion_models())]
+    if not re.fullmatch(NAME, name) or name in bundled:
         raise SetupError(
             f"{name!r} cannot be a model's name. Pass --name, with letters, digits, '.', '_' and '-'."
         )

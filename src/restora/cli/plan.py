@@ -49,11 +49,10 @@ def plan(
             )
         task = items[0].task
         format = format if format in task.formats else None
-        if task.returns == "image" and not format_for(task, target.name, "-o", format):
+        if not format_for(task, target.name, "-o", format) and task.returns == "image":
             raise SetupError(
                 f"-o: end a file's name in one of {', '.join(IMAGE_FORMATS)}, and a folder's in a slash."
             )
-        format_for(task, target.name, "-o", format)
         items = [replace(items[0], base=target.with_suffix(""), extensions=(target.suffix,))]
     elif not target:  # A pattern such as *.jpg may match the results of an earlier run, so those are skipped.
         results = {path.resolve() for item in items for path in item.candidates}

@@ -16,12 +16,8 @@ from restora.tasks.task import Task
 
 class ServiceRunner:
     def __init__(self, url: str, key: str | None, with_artifacts: bool) -> None:
-        self.with_artifacts = with_artifacts
-        self.client, self.client_without_retries, self.stopping = (
-            Client(url, key),
-            Client(url, key, retries=0),
-            threading.Event(),
-        )
+        self.with_artifacts, self.stopping = with_artifacts, threading.Event()
+        self.client, self.client_without_retries = Client(url, key), Client(url, key, retries=0)
         try:
             self.client_without_retries.jobs(limit=1)
         except ApiError as error:

@@ -127,11 +127,8 @@ class Operations:
         self, *, status: Status | None = None, task: str | None = None, metadata: Metadata | None = None
     ) -> Flow[int]:
         """Stop your jobs that match, and count them. Give at least one filter."""
-        return int(
-            (yield from self._call("POST", "/v1/jobs/cancel", _filters(status, task, metadata))).json()[
-                "cancelled"
-            ]
-        )
+        response = yield from self._call("POST", "/v1/jobs/cancel", _filters(status, task, metadata))
+        return int(response.json()["cancelled"])
 
     def delete(self, job: Job | str) -> Flow[None]:
         """Stop a job, and remove it and its files, unless it is gone already."""

@@ -55,6 +55,5 @@ def _broker_url(redis_url: str) -> str:
     parts = urlsplit(redis_url)
     if parts.scheme != "unix":
         return redis_url
-    return f"redis+socket://{parts.netloc}{parts.path}?{parts.query.replace('db=', 'virtual_host=')}".rstrip(
-        "?"
-    )
+    query = parts.query.replace("db=", "virtual_host=")
+    return f"redis+socket://{parts.netloc}{parts.path}?{query}".rstrip("?")

@@ -13,13 +13,8 @@ from restora.service.gallery_record import GalleryRecord
 from restora.service.record import JobRecord
 from restora.service.uploads import UploadRecord
 
-CONTENTS, JOBS, GALLERIES, UPLOADS, FILES = (
-    "backup.json",
-    "jobs.jsonl",
-    "galleries.jsonl",
-    "uploads.jsonl",
-    "files",
-)
+CONTENTS, FILES = "backup.json", "files"
+JOBS, GALLERIES, UPLOADS = "jobs.jsonl", "galleries.jsonl", "uploads.jsonl"
 
 
 class Contents(BaseModel):
