@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import ssl
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, closing
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
@@ -176,18 +177,23 @@ class AsyncClient:
 
 
 def _options(url: str | None, key: str | None, given: dict[str, Any]) -> dict[str, Any]:
-    url, key = (
-        url or os.environ.get("RESTORA_URL") or DEFAULT_URL,
-        key or os.environ.get("RESTORA_API_KEY", ""),
-    )
+    url = url or os.environ.get("RESTORA_URL") or DEFAULT_URL
+    key = (key or os.environ.get("RESTORA_API_KEY", "")).strip()
     if not url.lower().startswith(("http://", "https://")):
         raise SetupError(f"The service's URL must start with http:// or https://, as {DEFAULT_URL} does.")
     # httpx would raise too, but its message would reveal the key.
-    if not (key.isascii() and key.strip().isprintable()):
+    if not (key.isascii() and key.isprintable()):
         raise SetupError("The key has a character that cannot be sent. Copy it again.")
-    headers = {"User-Agent": f"restora/{__version__}"} | (
-        {"Authorization": f"Bearer {key.strip()}"} if key.strip() else {}
-    )
-    return (
-        {"base_url": url, "timeout": TIMEOUT} | given | {"headers": headers | dict(given.get("headers", {}))}
-    )
+    headers = {"User-Agent": f"restora/{__version__}"} | ({"Authorization": f"Bearer {key}"} if key else {})
+    defaults: dict[str, Any] = {"base_url": url, "timeout": TIMEOUT}
+    # httpx changes the context for a certificate or HTTP/2, and needs none with another's transport.
+    if given.keys().isdisjoint(("verify", "cert", "http2", "transport")):
+        authorities = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+        defaults["verify"] = _tls_context(given.get("trust_env", True), authorities)
+    return defaults | given | {"headers": headers | dict(given.get("headers", {}))}
+
+
+@cache
+def _tls_context(trust_env: bool, authorities: tuple[str | None, ...]) -> ssl.SSLContext:
+    """Clients share a context, because loading the certificates is slow. Other `authorities` give a new one."""
+    return httpx.create_ssl_context(trust_env=trust_env)
