@@ -33,6 +33,8 @@ from restora.validation import input_error
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+# Other errors of HTTP have their status's name as their code. This name differs between releases of Python.
+HTTP_CODES = {416: "requested_range_not_satisfiable"}
 
 
 class Problem(BaseModel):
@@ -103,9 +105,8 @@ async def _problem_for(request: Request, error: Exception) -> JSONResponse:
         case RestoraError():
             return problem(error.status, error.code, str(error), field=error.field)
         case HTTPException():
-            return problem(
-                error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers
-            )
+            code = HTTP_CODES.get(error.status_code) or HTTPStatus(error.status_code).name.lower()
+            return problem(error.status_code, code, error.detail, error.headers)
         case RequestValidationError():
             first = error.errors()[0]
             return await _problem_for(request, input_error(first["loc"][-1:], first["msg"]))

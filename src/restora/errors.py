@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from http import HTTPStatus
 from typing import Self
 
 # Every code that a problem document or a failed job may have.
@@ -23,7 +22,7 @@ ERROR_CODES = (
     "precondition_failed",
     "limit_exceeded",
     "unsupported_media_type",
-    HTTPStatus(416).name.lower(),  # Python 3.13 renamed it.
+    "requested_range_not_satisfiable",
     "invalid_input",
     "rate_limited",
     "too_busy",

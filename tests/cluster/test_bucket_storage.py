@@ -23,7 +23,8 @@ def test_a_jobs_files_go_through_the_bucket_and_leave_with_it(cluster):
     for span, part in (("2-9", slice(2, 10)), ("40-", slice(40, None)), ("-7", slice(-7, None))):
         answer = cluster.http.get(job["result_url"], headers={"Range": f"bytes={span}"})
         assert (answer.status_code, answer.content) == (206, whole.content[part])
-    assert cluster.http.get(job["result_url"], headers={"Range": "bytes=9999999-"}).status_code == 416
+    outside = cluster.http.get(job["result_url"], headers={"Range": "bytes=9999999-"})
+    assert (outside.status_code, outside.json()["code"]) == (416, "requested_range_not_satisfiable")
     eventually(lambda: not list(cluster.folder.glob(f"*/scratch/*/jobs/{job['id']}")))
     cluster.http.delete(f"/v1/jobs/{job['id']}")
     assert cluster.s3.keys(f"jobs/{job['id']}/") == []
