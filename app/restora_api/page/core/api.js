@@ -87,7 +87,7 @@ export async function persistently(action) {
   }
 }
 
-export const request = (path, options) => persistently(() => attempt(path, options));
+const request = (path, options) => persistently(() => attempt(path, options));
 
 export const fetchBlob = async (path, options) => (await request(path, options)).response;
 

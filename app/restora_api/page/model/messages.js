@@ -36,7 +36,7 @@ function* walk(fields, prefix = "") {
 }
 
 /** A warning or a cause in the page's words. `names` are those of the job's main files. */
-export function reword(text, variant = { fields: [] }, names = []) {
+function reword(text, variant = { fields: [] }, names = []) {
   const fields = [...walk(variant.fields)].map(([, field]) => field);
   const labelOf = (name) => fields.find((field) => field.name === name)?.label;
   const rephrase = (part) => PHRASES.reduce((result, [pattern, words]) => result.replace(pattern, words), part);
