@@ -13,11 +13,11 @@ from restora.tasks.classify.method.rings import Resolution, rings_at
 RESOLUTION = Resolution(side=96, rings=36, angles=128)
 MIN_RADIUS, SHORT_SPIN, NEAR = 0.3, 0.4, 0.05
 OFF_MIDDLE = 0.04  # A centre that is farther than this from the reference's middle is doubted.
+# It is believed if the frame fits, it is no farther than the first, and the spin moves that middle by the second.
+MAX_BELIEVED, CLEAR_SWEEP = 0.14, 0.05
 CLIPPED = 0.97
-SPOT, SHORT_ARC = (
-    0.028,
-    0.04,
-)  # The smoothing of the difference, as a share of the disc's radius and in radians.
+# The smoothing of the difference, as a share of the disc's radius and in radians.
+SPOT, SHORT_ARC = 0.028, 0.04
 # A whole part may differ by the sum of: a share of the frame's contrast; its edges, moved by a share of the disc's
 # radius; some times the background's texture, where that shows; and a level for noise. These are for a short spot
 # and for a long one. `python -m recipes.classify.calibrate` gives the rates of error that they lead to.
@@ -40,7 +40,11 @@ class Inspection:
 def inspect(ranking: Ranking) -> Inspection:
     """Compare a frame with its best reference. A difference counts only if no other pose explains it."""
     first = _compared(ranking, ranking.pose)
-    if not ranking.frame.centre_is_known and abs(complex(ranking.pose.pivots[0])) > OFF_MIDDLE:
+    offset = abs(ranking.pose.pivots[0])
+    is_believed = (
+        first.worst < 1 and first.spin >= SHORT_SPIN and CLEAR_SWEEP / first.spin < offset < MAX_BELIEVED
+    )
+    if not ranking.frame.centre_is_known and offset > OFF_MIDDLE and not is_believed:
         # A short spin fits nearly as well about any centre, so the fit may have moved its disc away from a defect.
         centred = _about_the_middle(ranking)
         other = _compared(centred, centred.pose)
@@ -49,16 +53,15 @@ def inspect(ranking: Ranking) -> Inspection:
             ranking, first = centred, other
     if first.worst < 1:
         return first
-    ranking = replace(
-        ranking, frame=replace(ranking.frame, blurs_light=True)
-    )  # A coarse fit can misjudge that.
+    # A coarse fit can misjudge whether light was blurred.
+    ranking = replace(ranking, frame=replace(ranking.frame, blurs_light=True))
     second = _compared(ranking, refitted(ranking))
     # A smaller disc may only have left the difference out.
     return second if second.worst < first.worst and second.radius > first.radius - 0.03 else first
 
 
 def _about_the_middle(ranking: Ranking) -> Ranking:
-    middle = (ranking.pose.centres - ranking.pose.pivots / ranking.pose.rotations)[0]
+    middle = complex((ranking.pose.centres - ranking.pose.pivots / ranking.pose.rotations)[0])
     frame, pose = replace(ranking.frame, centre=middle, centre_is_known=True), ranking.pose.about(middle)
     fitter = Fitter(frame, FINE, max(room(pose), MIN_RADIUS))
     return replace(ranking, frame=frame, pose=fitter.fit(fitter.reduced(ranking.best), pose, 2).poses)
@@ -77,24 +80,19 @@ def _compared(ranking: Ranking, pose: Poses) -> Inspection:
     rings = fitter.rings
     fit = fitter.fit(fitter.reduced(ranking.best), pose, 1)
     observed = fit.observed[0]
-    model, contrast = (
-        observed[0] - fit.residual[0, 0],
-        (observed.square().sum(0).flatten() @ rings.shares).sqrt(),
-    )
+    model = observed[0] - fit.residual[0, 0]
+    contrast = (observed.square().sum(0).flatten() @ rings.shares).sqrt()
     # Where the frame is clipped, the reference may well be brighter.
     residual = fitter.as_rgb(fit.residual)[0]
-    residual = residual.masked_fill(
-        (fitter.as_rgb(fitter.frame_rings(pose))[0] > CLIPPED) & (residual < 0), 0
-    )
+    is_clipped = fitter.as_rgb(fitter.frame_rings(pose))[0] > CLIPPED
+    residual = residual.masked_fill(is_clipped & (residual < 0), 0)
     is_background = ((model - model[-2:].mean()) / (contrast + 1e-4)).square_().neg_().exp_()
     maps = torch.stack([torch.hypot(*rings.gradient(model)), is_background])
+    center, disc_center = complex(fit.poses.centres[0]), complex(pose.centres[0])
+    spin, gamma = float(fit.poses.spins[0]), float(fit.gamma[0])
     # A fit to a short spin says little of its centre, so the frame's own estimate is better unless it is far off.
-    is_vague = (fit.poses.spins[0] < SHORT_SPIN) & (
-        (fit.poses.centres[0] - ranking.frame.centre).abs() < NEAR
-    )
-    centre = torch.where(is_vague, ranking.frame.centre, fit.poses.centres[0])
-    center, disc_center = torch.stack([centre, pose.centres[0]]).tolist()
-    spin, gamma = torch.stack([fit.poses.spins[0], fit.gamma[0]]).tolist()
+    if spin < SHORT_SPIN and abs(center - ranking.frame.centre) < NEAR:
+        center = ranking.frame.centre
 
     # A spin draws a defect out along its ring, and makes it fainter. So short and long spots are both looked for.
     ratios = []

@@ -18,7 +18,7 @@ from restora.heartbeat import heartbeat
 from restora.tasks.classify.method.fitting import Fit, Fitter, Frame, Poses, colour_axes
 from restora.tasks.classify.method.polar import LONG_SPIN
 from restora.tasks.classify.method.rings import Resolution
-from restora.tasks.classify.method.shortlist import Descriptors, best_pivots, describe, shortlist
+from restora.tasks.classify.method.shortlist import Descriptors, Shortlist, best_pivots, describe, shortlist
 from restora.tasks.deblur.method.spin.centre import find_centre
 
 COARSE, FINE = Resolution(side=24, rings=8, angles=32), Resolution(side=48, rings=20, angles=96)
@@ -27,6 +27,8 @@ RADIUS, MAX_RADIUS = 0.39, 0.48
 MAX_SHORTLIST, RETRIED, MAX_FINALISTS, MAX_OF_ONE_LABEL = 200, 24, 20, 4
 SURE_MISFIT = 0.01  # On generated frames, about three in four right references fit better than this at once.
 CROWDED = 300_000  # Among this many references, a wrong one may fit twice as well.
+# A retried candidate is dropped if it leaves this many times as much as the best, plus this share of the frame.
+HOPELESS, MIN_CONTENDERS = (3, 0.08), 10
 STARTING_SPINS = np.radians(range(2, 100, 6))
 DESCRIBED_AT_ONCE = 24
 
@@ -63,37 +65,18 @@ def rank(references: References, thumbnail: np.ndarray, centre: complex | None) 
     device = references.absent.device
     planes = _planes(thumbnail[None], device)
     with torch_unsplit():
-        estimate = (
-            find_centre(planes[0].mean(0)) if centre is None else constant(centre, device, torch.cfloat)
-        )
+        estimate = complex(find_centre(planes[0].mean(0))) if centre is None else centre
     frame = Frame(planes, constant(colour_axes(thumbnail), device), estimate, centre is not None)
     count = min(RETRIED + round(len(references.labels) ** 0.5), MAX_SHORTLIST)
     found = shortlist(references.descriptors, references.absent, frame, count)
     with torch_unsplit():
-        about_middles = Poses(found.middles, 0 * found.middles, found.rotations, found.spins)
-        rows, likely = found.rows.tolist(), slice(found.likely)
+        likely = slice(found.likely)
         first = _best_of(
-            frame, references, rows[likely], about_middles[likely].about(estimate), thorough=False
+            frame, references, found.rows[likely], found.poses[likely].about(estimate), thorough=False
         )
         if first.misfits[0] < SURE_MISFIT / (1 + len(references.labels) / CROWDED):
             return first
-        # Either no reference fits well, or the right one started from a wrong pose. More are tried, from other poses.
-        batches = (
-            rows[start : start + DESCRIBED_AT_ONCE] for start in range(0, len(rows), DESCRIBED_AT_ONCE)
-        )
-        found_pivots = (
-            best_pivots(_planes(references.thumbnails(x), device), planes, estimate) for x in batches
-        )
-        misfits, *pivots = map(torch.cat, zip(*found_pivots, strict=True))
-        retried = min(max(RETRIED, len(rows) // 6), len(rows))
-        kept = misfits.topk(retried, largest=False).indices
-        tried, starts = (
-            [rows[place] for place in kept.tolist()],
-            [Poses(estimate.expand(len(rows)), *pivots)[kept]],
-        )
-        if centre is None:  # Long straight edges can mislead the estimate of the centre.
-            tried, starts = tried + rows[:retried], [*starts, about_middles[:retried]]
-        second = _best_of(frame, references, tried, Poses.joined(starts), thorough=True)
+        second = _retried(frame, references, found)
     return min(first, second, key=lambda ranking: ranking.misfits[0])
 
 
@@ -104,18 +87,31 @@ def refitted(ranking: Ranking) -> Poses:
     A part with even teeth or holes has several poses that nearly fit, and `rank` may have ended at a wrong one.
     """
     fitter = Fitter(ranking.frame, FINE, max(room(ranking.pose), RADIUS))
-    spins = constant(STARTING_SPINS, ranking.best.device)
-    small = fitter.reduced(ranking.best).expand(len(spins) + 1, -1, -1, -1)
-    poses = replace(Poses.joined([ranking.pose.about(ranking.frame.centre)] * len(spins)), spins=spins)
+    count = len(STARTING_SPINS)
+    small = fitter.reduced(ranking.best).expand(count + 1, -1, -1, -1)
+    poses = replace(ranking.pose.about(ranking.frame.centre)[[0] * count], spins=STARTING_SPINS)
     fit = fitter.fit(small, Poses.joined([ranking.pose, fitter.turned(small[1:], poses, keep_spins=True)]), 3)
-    return fit.poses[(fit.misfits * (1 + (fit.poses.spins > LONG_SPIN) / 2)).argmin()[None]]
+    return fit.poses[[int((fit.misfits * (1 + (fit.poses.spins > LONG_SPIN) / 2)).argmin())]]
 
 
 def room(poses: Poses) -> float:
     """The radius of the largest disc that lies within both the frame and the first pose's reference."""
-    centre, pivot, rotation = torch.stack([poses.centres[0], poses.pivots[0], poses.rotations[0]]).tolist()
+    centre, pivot, rotation = poses.centres[0], poses.pivots[0], poses.rotations[0]
     ours, theirs = (MAX_RADIUS - max(abs(point.real), abs(point.imag)) for point in (centre, pivot))
     return float(min(ours, theirs / abs(rotation)))
+
+
+def _retried(frame: Frame, references: References, found: Shortlist) -> Ranking:
+    """Either no reference fits well, or the right one started from a wrong pose. More are tried, from other poses."""
+    rows, device = found.rows, frame.planes.device
+    batches = (rows[start : start + DESCRIBED_AT_ONCE] for start in range(0, len(rows), DESCRIBED_AT_ONCE))
+    searched = [best_pivots(_planes(references.thumbnails(x), device), frame) for x in batches]
+    count = max(RETRIED, len(rows) // 6)
+    kept = np.concatenate([misfits for misfits, _ in searched]).argsort()[:count].tolist()
+    tried, starts = [rows[place] for place in kept], Poses.joined([poses for _, poses in searched])[kept]
+    if not frame.centre_is_known:  # Long straight edges can mislead the estimate of the centre.
+        tried, starts = tried + rows[:count], Poses.joined([starts, found.poses[:count]])
+    return _best_of(frame, references, tried, starts, thorough=True)
 
 
 def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses, thorough: bool) -> Ranking:
@@ -123,12 +119,19 @@ def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses
     planes = _planes(references.thumbnails(rows), device)
     # So coarse a picture of a round part hardly shows its centre, which would drift.
     fitter = Fitter(frame if thorough else replace(frame, centre_is_known=True), COARSE, RADIUS)
-    fit = fitter.fit(fitter.reduced(planes), poses, 5 if thorough else 4)
+    small = fitter.reduced(planes)
+    if thorough:  # Most of so many are out of the running after two steps.
+        fit = fitter.fit(small, poses, 2)
+        close = np.count_nonzero(fit.misfits < HOPELESS[0] * fit.misfits.min() + HOPELESS[1])
+        places = fit.misfits.argsort()[: max(close, MIN_CONTENDERS)].tolist()
+        kept, rows, poses = constant(places, device, torch.long), [rows[x] for x in places], fit.poses[places]
+        planes, small = planes[kept], small[kept]
+    fit = fitter.fit(small, poses, 3 if thorough else 4)
     coarse = fit.misfits.tolist()
     places, others = _finalists(coarse, [references.labels[row] for row in rows])
 
-    kept, blurs_light = constant(places, device, torch.long), float(fit.gamma[places[0]]) > 1.3
-    planes, poses = planes[kept], fit.poses[kept]
+    blurs_light = bool(fit.gamma[places[0]] > 1.3)
+    planes, poses = planes[constant(places, device, torch.long)], fit.poses[places]
     # A coarse fit takes teeth that a spin has erased for a blur of stored values, which could hide a tie.
     kinds = {blurs_light, True} if len(places) > 1 else {blurs_light}
     frames = (replace(frame, blurs_light=kind) for kind in kinds)
@@ -136,7 +139,7 @@ def _best_of(frame: Frame, references: References, rows: list[int], poses: Poses
         ((x, _finely_fitted(x, planes, poses, 1 + thorough)) for x in frames),
         key=lambda pair: float(pair[1].misfits.min()),
     )
-    misfits, order = (x.tolist() for x in fit.misfits.sort())
+    misfits, order = sorted(fit.misfits.tolist()), fit.misfits.argsort().tolist()
     ranked = [rows[place] for place in (*(places[x] for x in order), *others)]
     misfits += [max(coarse[place], misfits[-1]) for place in others]
     best = slice(order[0], order[0] + 1)

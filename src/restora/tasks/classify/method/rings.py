@@ -30,6 +30,8 @@ class Rings:
         apart = (np.arange(angles)[:, None] - np.arange(angles)) % angles
         self.points, self.radii = constant(points, device, torch.cfloat), constant(radii[:, None], device)
         self.cos, self.sin = constant(np.cos(turn), device), constant(np.sin(turn), device)
+        # The ways in which light may change across the disc.
+        self.shadings = constant(np.array([points.real, points.imag, np.abs(points) ** 2 - 0.5]), device)
         # Each sample's share of the disc's area, and its square root.
         shares = np.repeat(radii / radii.sum() / angles, angles)
         self.shares, self.root_shares = constant(shares, device), constant(np.sqrt(shares), device)
@@ -42,11 +44,9 @@ class Rings:
         self._cosines = constant(
             np.cos(np.outer(orders, turn)) * np.where(orders, 2, 1)[:, None] / angles, device
         )
-        self._apart = constant(apart, device, torch.long)
-        self._ring_distances, self._turn = (
-            np.subtract.outer(radii, radii),
-            np.minimum(turn, 2 * math.pi - turn)[apart],
-        )
+        self._apart = constant(apart.ravel(), device, torch.long)
+        self._ring_distances = np.subtract.outer(radii, radii)
+        self._turn = np.minimum(turn, 2 * math.pi - turn)[apart]
         self._smoothers: dict[tuple[float, float], tuple[Tensor, Tensor]] = {}
         ratio = thumbnail_side / resolution.side
         distances = (np.arange(resolution.side)[:, None] + 0.5) * ratio - 0.5 - np.arange(thumbnail_side)
@@ -81,7 +81,8 @@ class Rings:
 
     def spin_matrices(self, spins: Tensor) -> Tensor:
         """The matrices, (..., angles, angles), that blur rings by spins of these radians."""
-        return (spin_factors(self.orders, spins[..., None]) @ self._cosines)[..., self._apart]
+        kernels = spin_factors(self.orders, spins.view(-1, 1)) @ self._cosines
+        return kernels.gather(1, self._apart.expand(len(kernels), -1)).view(*spins.shape, *self.along.shape)
 
     def smoothed(self, values: Tensor, radial: float, angular: float) -> Tensor:
         """`values` under a Gaussian whose deviations are a share of the radius, and radians."""

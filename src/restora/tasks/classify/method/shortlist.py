@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from restora.compute.constants import constant
+from restora.compute.pixels import download
 from restora.heartbeat import heartbeat
-from restora.tasks.classify.method.fitting import Frame
+from restora.tasks.classify.method.fitting import Frame, Poses
 from restora.tasks.classify.method.polar import best_spin
 from restora.tasks.classify.method.rings import Resolution, Rings, rings_at
 
@@ -38,13 +39,10 @@ TURNS, SPINS = 40, np.radians([0, 25, 40, 55, 70, 85, 105, 135, 180, 360])
 
 @dataclass(frozen=True)
 class Descriptors:
-    directions: (
-        Tensor  # (orders, N, values): each harmonic of all rings, at about unit length. Complex as pairs.
-    )
+    # (orders, N, values): each harmonic of all rings, at about unit length. Complex numbers are pairs.
+    directions: Tensor
     lengths: Tensor  # (orders, N)
-    tones: (
-        Tensor  # (N, 4): the disc's mean colour and its contrast, in units of how much light may change it.
-    )
+    tones: Tensor  # (N, 4): the disc's mean colour and contrast, in units of how much light may change them.
 
     def __getitem__(self, rows: slice | Tensor) -> "Descriptors":
         return Descriptors(self.directions[:, rows], self.lengths[:, rows], self.tones[rows])
@@ -57,12 +55,10 @@ class Descriptors:
 
 @dataclass(frozen=True)
 class Shortlist:
-    """Each tensor is (K,), best first."""
+    """The best comes first."""
 
-    rows: Tensor
-    middles: Tensor  # Where the reference's middle lies in the frame, as x + iy.
-    rotations: Tensor  # Complex. It takes a step in the frame to one in the reference.
-    spins: Tensor
+    rows: list[int]
+    poses: Poses  # Each is about its reference's middle.
     likely: int  # How many of them stand out from the rest.
 
 
@@ -76,7 +72,7 @@ def shortlist(references: Descriptors, absent: Tensor, frame: Frame, count: int)
     """The `count` best references for a frame. `absent`, (N,), is true for those that have been removed."""
     grid, sizes = _views(absent.device)
     # Each scale has a view at the spin's centre, which is where the middle of a part usually lies.
-    grid = torch.cat([frame.centre[None], grid + frame.centre * frame.centre_is_known])
+    grid = torch.cat([grid.new_full([1], frame.centre), grid + frame.centre * frame.centre_is_known])
     places, scales = grid.repeat(len(sizes)), sizes.repeat_interleave(len(grid))
     views, rows = _described(frame.planes, places[None], RADIUS * scales[None]), (~absent).nonzero()[:, 0]
     if len(rows) > SIFTED:
@@ -96,23 +92,29 @@ def shortlist(references: Descriptors, absent: Tensor, frame: Frame, count: int)
     chosen = 3 * kept + view[kept]
     view = best_views[chosen]
     rotations = torch.polar(1 / scales.real[view], turns[chosen])
-    return Shortlist(rows[chosen], places[view], rotations, spins[chosen], likely)
+    middles = download(places[view])
+    poses = Poses(middles, 0 * middles, download(rotations), download(spins[chosen]))
+    return Shortlist(rows[chosen].tolist(), poses, likely)
 
 
-def best_pivots(planes: Tensor, frame: Tensor, centre: Tensor) -> tuple[Tensor, ...]:
-    """For each reference, the misfit, the point that lies at the frame's `centre`, the rotation and the spin.
+def best_pivots(planes: Tensor, frame: Frame) -> tuple[np.ndarray, Poses]:
+    """Each reference's misfit and pose, from a search for the point of it that lies at the frame's centre.
 
     This is slower than taking them from the shortlist, but holds however far that point is from the middle.
     """
-    places = _views(frame.device)[0]
+    places = _views(planes.device)[0]
     places = places[places.abs() < PIVOT_REACH]
     arms = torch.full_like(places[None], RADIUS)
     theirs = _harmonics(_described(planes, places.expand(len(planes), -1), arms))[..., :PIVOT_ORDERS]
-    ours = _harmonics(_described(frame, centre.view(1, 1), arms[:, :1]))[..., :PIVOT_ORDERS]
-    misfits, turns, spins = best_spin(ours, theirs, 24, constant(SPINS[1:-2], frame.device))
+    ours = _harmonics(_described(frame.planes, arms.new_full([1, 1], frame.centre), arms[:, :1]))[
+        ..., :PIVOT_ORDERS
+    ]
+    misfits, turns, spins = best_spin(ours, theirs, 24, constant(SPINS[1:-2], planes.device))
     misfits, best = misfits.view(len(planes), -1).min(1)
-    chosen = best + len(places) * torch.arange(len(planes), device=frame.device)
-    return misfits, places[best], torch.exp(1j * turns[chosen]), spins[chosen]
+    chosen = best + len(places) * torch.arange(len(planes), device=planes.device)
+    pivots, rotations = download(places[best]), np.exp(1j * download(turns[chosen]))
+    poses = Poses(np.full_like(pivots, frame.centre), pivots, rotations, download(spins[chosen]))
+    return download(misfits), poses
 
 
 def _sifted(references: Descriptors, views: Descriptors, absent: Tensor) -> Tensor:
