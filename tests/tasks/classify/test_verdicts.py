@@ -15,6 +15,7 @@ from restora.local import LocalRunner
 from restora.service.settings import Settings
 from restora.tasks.classify import indexes
 from restora.tasks.classify.method import shortlist
+from restora.tasks.classify.method.fitting import Fitter
 from restora.tasks.classify.method.matching import rank
 from restora.tasks.registry import TASKS
 from tests.compute.mock_gpu import CPU, GPU, MockGpu
@@ -121,6 +122,15 @@ def test_a_gallery_that_is_large_enough_to_be_sifted_skips_removed_references(mo
         found = [rank(references, spun(TILES[x], 0.9, (52, 44), 2), None) for x in (9, 6)]
     assert (found[0].rows[0], 6 in found[1].rows) == (9, False)
     assert found[0].misfits[0] < 0.02 < found[1].misfits[0]
+
+
+def test_a_clear_leader_is_fitted_in_fewer_steps(monkeypatch):
+    steps, solved = [], Fitter._solved
+    monkeypatch.setattr(Fitter, "_solved", lambda *args: steps.append(1) or solved(*args))
+    references = indexes.references_of(Gallery((segment("f", list(range(16))),)), CPU)
+    found = rank(references, spun(TILES[9], 0.9, (52, 44), 2), None)
+    assert found.rows[0] == 9
+    assert len(steps) < 6  # That is four coarse steps and two fine ones.
 
 
 def test_a_changed_gallery_describes_only_its_new_references(monkeypatch):

@@ -111,16 +111,16 @@ class Fitter:
         _, turns, spins = np.where(of_values[0] < of_light[0], of_values, of_light)
         return replace(poses, rotations=poses.rotations * np.exp(1j * turns), spins=spins)
 
-    def fit(self, references: Tensor, poses: Poses, steps: int) -> Fit:
-        """Take up to `steps` steps, and stop once every candidate that may yet be best has settled."""
-        ours = None
-        for _ in range(steps):
-            if ours is None or not self.centre_is_known:
+    def fit(self, references: Tensor, poses: Poses, steps: int, may_stop: bool = True) -> Fit:
+        """Take up to `steps` steps. With `may_stop`, stop once a clear leader has settled."""
+        ours = self.frame_rings(poses)
+        for done in range(steps):
+            if done and not self.centre_is_known:
                 ours = self.frame_rings(poses)
             terms, colours = self._terms(references, poses, ours)
             solved, has_settled = self._solved(terms)
             poses = self._moved(poses, solved)
-            if has_settled:
+            if has_settled and may_stop:
                 break
         rings, weights = self.rings, constant(solved, terms.device)
         gain, mixture = weights[:, :1, None], weights[:, 1:2, None]
@@ -180,7 +180,7 @@ class Fitter:
         return flat.sub_((flat @ self.rings.shares)[..., None])
 
     def _solved(self, terms: Tensor) -> tuple[np.ndarray, bool]:
-        """The weights, (K, unknowns), that best give the frame within their bounds, and whether they have settled."""
+        """The weights, (K, unknowns), that best give the frame within their bounds, and whether to stop there."""
         products = download((terms * self.rings.shares) @ terms.mT).astype(float)
         normal, wanted, variance = products[:, :-1, :-1], products[:, :-1, -1:], products[:, -1, -1]
         damping = (DAMPING * variance[:, None, None] + 1e-9) * np.diag(self.sizes**-2)
@@ -193,9 +193,11 @@ class Fitter:
         weights = np.concatenate([gain, mixture, shading, moves], 1)
 
         left = variance + (weights[:, None] @ (normal @ weights[..., None] - 2 * wanted)).ravel()
-        change = (moves[:, None] @ normal[:, 5:, 5:] @ moves[..., None]).ravel()
-        is_behind = left > FAR_BEHIND[0] * left.min() + FAR_BEHIND[1] * variance
-        return weights, bool((is_behind | (change < SETTLED * left)).all())
+        best = left.argmin()
+        change = moves[best] @ normal[best, 5:, 5:] @ moves[best]
+        # Close candidates take every step, because a tie turns on small differences between their misfits.
+        contenders = np.count_nonzero(left <= FAR_BEHIND[0] * left[best] + FAR_BEHIND[1] * variance)
+        return weights, bool(contenders == 1 and change < SETTLED * left[best])
 
     def _moved(self, poses: Poses, weights: np.ndarray) -> Poses:
         x, y, zoom, turn, spin = (weights[:, 5:10] / weights[:, :1]).T

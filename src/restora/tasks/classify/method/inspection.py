@@ -7,13 +7,14 @@ from torch import Tensor
 
 from restora.compute.parallel import torch_unsplit
 from restora.tasks.classify.method.fitting import Fitter, Poses
-from restora.tasks.classify.method.matching import FINE, Ranking, refitted, room
+from restora.tasks.classify.method.matching import FINE, SURE_MISFIT, Ranking, refitted, room
 from restora.tasks.classify.method.rings import Resolution, rings_at
 
 RESOLUTION = Resolution(side=96, rings=36, angles=128)
 MIN_RADIUS, SHORT_SPIN, NEAR = 0.3, 0.4, 0.05
 OFF_MIDDLE = 0.04  # A centre that is farther than this from the reference's middle is doubted.
-# It is believed if the frame fits, it is no farther than the first, and the spin moves that middle by the second.
+# It is believed after all if the frame fits well, the distance is below the first share of the side, and the spin
+# sweeps that middle along by more than the second.
 MAX_BELIEVED, CLEAR_SWEEP = 0.14, 0.05
 CLIPPED = 0.97
 # The smoothing of the difference, as a share of the disc's radius and in radians.
@@ -41,10 +42,9 @@ def inspect(ranking: Ranking) -> Inspection:
     """Compare a frame with its best reference. A difference counts only if no other pose explains it."""
     first = _compared(ranking, ranking.pose)
     offset = abs(ranking.pose.pivots[0])
-    is_believed = (
-        first.worst < 1 and first.spin >= SHORT_SPIN and CLEAR_SWEEP / first.spin < offset < MAX_BELIEVED
-    )
-    if not ranking.frame.centre_is_known and offset > OFF_MIDDLE and not is_believed:
+    fits_well = first.worst < 1 and ranking.misfits[0] < SURE_MISFIT
+    is_shown = first.spin >= SHORT_SPIN and CLEAR_SWEEP / first.spin < offset < MAX_BELIEVED
+    if not ranking.frame.centre_is_known and offset > OFF_MIDDLE and not (fits_well and is_shown):
         # A short spin fits nearly as well about any centre, so the fit may have moved its disc away from a defect.
         centred = _about_the_middle(ranking)
         other = _compared(centred, centred.pose)
@@ -64,7 +64,8 @@ def _about_the_middle(ranking: Ranking) -> Ranking:
     middle = complex((ranking.pose.centres - ranking.pose.pivots / ranking.pose.rotations)[0])
     frame, pose = replace(ranking.frame, centre=middle, centre_is_known=True), ranking.pose.about(middle)
     fitter = Fitter(frame, FINE, max(room(pose), MIN_RADIUS))
-    return replace(ranking, frame=frame, pose=fitter.fit(fitter.reduced(ranking.best), pose, 2).poses)
+    fit = fitter.fit(fitter.reduced(ranking.best), pose, 2, may_stop=False)
+    return replace(ranking, frame=frame, pose=fit.poses)
 
 
 def _worst_within(inspection: Inspection, other: Inspection) -> float:
