@@ -10,6 +10,7 @@ import restora
 from restora.tasks.analyze.findings import Blur, output_of
 from restora.tasks.analyze.method.photo_blur import representatives
 from restora.tasks.analyze.method.scores import BLUR_CURVE, SHAKE_CURVE
+from restora.tasks.analyze.spec import Fault
 from tests.pictures import hazy
 
 SMALL = data.coffee()[40:360, 60:540]
@@ -121,3 +122,8 @@ def test_the_chosen_windows_stand_for_all_the_detail_and_include_an_odd_one(coun
     assert len(set(chosen)) == min(count, 8)
     assert count - 1 in chosen
     assert float(counts @ weights[chosen]) == pytest.approx(float(weights.sum()), rel=1e-4)
+
+
+def test_a_score_is_printed_rounded_down_and_no_further():
+    printed = [str(Fault(score=score)) for score in (0, 0.29, 0.4999, 0.57, 0.58, 1)]
+    assert printed == ["0.00", "0.29", "0.49", "0.57", "0.58", "1.00"]

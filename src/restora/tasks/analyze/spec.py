@@ -25,7 +25,7 @@ class Fault(Output):
 
     def __str__(self) -> str:
         """Rounded down, so that only a score that advises a repair shows as 0.50."""
-        return f"{int(100 * self.score) / 100:.2f}"
+        return f"{self.score:.6f}"[:4]
 
 
 class BlurFault(Fault):
