@@ -92,10 +92,8 @@ def model_rates(rng: np.random.Generator, count: int) -> Iterator[tuple[str, flo
         images = small(photograph(x, rng.uniform(0, math.pi / 2), conditions, rng) for x in drawings) / 255
         return float((network.novelty(images, network(images).argmax(1)) <= 1).float().mean())
 
-    drawn, studio = (
-        [draw(random_part(rng), rng) for _ in range(5)],
-        Conditions(exposure=0.05, offset=0.02, zoom=0.02),
-    )
+    drawn = [draw(random_part(rng), rng) for _ in range(5)]
+    studio = Conditions(exposure=0.05, offset=0.02, zoom=0.02)
     classes, held = torch.arange(50) // 10, np.arange(50) % 5 == 0
     examples = Examples(small(photograph(drawn[x], 0, studio, rng) for x in classes).contiguous(), classes)
     network = OpenSetNetwork(list("abcde"), SIDE, 3)

@@ -77,11 +77,8 @@ def write_video(
             if audio:
                 tone = np.sin(2 * np.pi * 450 * np.arange(1600) / 48_000, dtype=np.float32)[None] / 2
                 samples = av.AudioFrame.from_ndarray(tone, "flt", "mono")
-                samples.sample_rate, samples.pts, samples.time_base = (
-                    48_000,
-                    1600 * index,
-                    Fraction(1, 48_000),
-                )
+                samples.sample_rate, samples.time_base = 48_000, Fraction(1, 48_000)
+                samples.pts = 1600 * index
                 container.mux(audio.encode(samples))
         container.mux(video.encode() + (audio.encode() if audio else []))
     return path

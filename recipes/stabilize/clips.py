@@ -60,10 +60,8 @@ class Sources:
         if filmed:
             footage = self.footage[rng.integers(len(self.footage))]
             first = rng.integers(len(footage) - FRAMES)
-            scene, inverse_depth = (
-                footage[first : first + FRAMES - 1],
-                np.zeros((MESH.height, MESH.width), np.float32),
-            )
+            scene = footage[first : first + FRAMES - 1]
+            inverse_depth = np.zeros((MESH.height, MESH.width), np.float32)
         else:
             photo, depth = self.rooms[rng.integers(len(self.rooms))]
             scene, inverse_depth = _still_scene(photo, rng), np.minimum(40 / (depth + np.float32(8)), 1)
@@ -118,10 +116,8 @@ def _still_scene(photo: np.ndarray, rng: np.random.Generator) -> list[Tracks]:
         moves = np.zeros_like(points)
         for place, velocity, size, pace in people:
             inside = np.square((points - place - velocity * (frame - FRAMES / 2)) / size).sum(2) < 1
-            moves[inside] = velocity * (1 + 0.5 * np.sin(pace * frame + points[inside][:, 1:] / 60)) + [
-                0,
-                np.sin(2 * pace * frame),
-            ]
+            stride = 1 + 0.5 * np.sin(pace * frame + points[inside][:, 1:] / 60)
+            moves[inside] = velocity * stride + [0, np.sin(2 * pace * frame)]
         scene.append(Tracks(points, moves, weights * (rng.random(weights.shape) < 0.9)))
     return scene
 

@@ -13,11 +13,8 @@ from restora.formats import fitted_size
 JOB_S = 0.02  # What the smallest job takes.
 BYTE_S = 1e-8  # Fetching and parsing a file, whatever its header says.
 DECODED_MEGAPIXEL_S = 0.003  # For the pixels that `max_side` drops, which are still decoded.
-ENCODED_MEGAPIXEL_S = {
-    "png": 0.1,
-    "webp": 0.15,
-    "avif": 1.0,
-}  # What these formats add, if they are asked for.
+# What these formats add, if they are asked for.
+ENCODED_MEGAPIXEL_S = {"png": 0.1, "webp": 0.15, "avif": 1.0}
 # Networks and codecs work on blocks, so a thinner frame costs as much as one with a side of this length.
 SHORTEST_SIDE = 64
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Excerpt:
         self.last, self.clip = whole, MemoryClip(proxies)
         self.context = replace(context, inputs={}, checkpoints=None, progress=ignore_progress)
         self.survey = survey_clip(self.clip, self.context, ignore_progress)
-        self.shots = [range(*ends) for ends in pairwise([*self.survey.shot_starts, len(proxies)])]
+        self.shots = self.survey.shots
 
     def tremors_px_s(self) -> list[float]:
         """For each shot."""

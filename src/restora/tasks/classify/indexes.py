@@ -54,9 +54,8 @@ def _built(gallery: Gallery, device: torch.device) -> _Index:
         parts.append(known.get(segment.key) or described(pixels, device))
     starts = list(accumulate((len(part.tones) for part in parts), initial=0))
     absent = np.zeros(len(labels), bool)
-    absent[[start + x for segment, start in zip(segments, starts, strict=False) for x in segment.removed]] = (
-        True
-    )
+    for segment, start in zip(segments, starts, strict=False):
+        absent[[start + row for row in segment.removed]] = True
 
     def thumbnails(rows: list[int]) -> np.ndarray:
         found: dict[int, np.ndarray] = {}

@@ -72,9 +72,8 @@ class ClassifyOutput(Output):
         best = ", ".join(f"{item.label} {item.score:.2f}" for item in self.predictions[:3])
         if self.matched is False:
             return f"no match (nearest: {best})"
-        doubts = ["the best labels tie"] * bool(self.ambiguous) + ["differs from its reference"] * bool(
-            self.differs
-        )
+        found = {"the best labels tie": self.ambiguous, "differs from its reference": self.differs}
+        doubts = [text for text, holds in found.items() if holds]
         return f"{best} ({'; '.join(doubts)})" if doubts else best
 
 

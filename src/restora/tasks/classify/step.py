@@ -23,9 +23,8 @@ from restora.tasks.classify.method.verdict import verdict_on
 from restora.tasks.classify.spec import ClassifyParams
 
 PREDICTIONS = 5
-MAX_OFFSET = (
-    0.14  # A given centre that is farther from the middle, as a share of the side, gets its own square.
-)
+# A given centre that is farther from the middle, as a share of the side, gets its own square.
+MAX_OFFSET = 0.14
 MAX_ARTIFACT_SIDE = 384
 
 Centre = tuple[float, float] | None
@@ -75,10 +74,8 @@ class Classify(ImageStep[ClassifyParams, None]):
 @torch_unsplit()
 def _by_model(model: Model, picture: Picture, center: Centre) -> dict[str, Any]:
     network, square = model.network, largest_square(picture, center)
-    image = (
-        torch.from_numpy(thumbnail(picture, network.side, square)).permute(2, 0, 1)[None].to(model.device)
-        / 255
-    )
+    pixels = torch.from_numpy(thumbnail(picture, network.side, square))
+    image = pixels.permute(2, 0, 1)[None].to(model.device) / 255
     image = image.mean(1, keepdim=True) if network.channels == 1 else image
     scores = network(image)[0].softmax(0)
     if not scores.isfinite().all():

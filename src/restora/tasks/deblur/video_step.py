@@ -1,7 +1,6 @@
 """The deblur step for a clip: measure each frame's streaks, and restore the blurred ones with their neighbours."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -56,7 +55,7 @@ class DeblurVideo(VideoStep["DeblurVideoParams", BlurPlan]):
         blur = BlurSurvey(source, survey, tracked, gyro).run(context, context.stage(TRACKED, 1))
 
         lengths = lengths_of(blur.streaks)
-        shots = [slice(*ends) for ends in pairwise([*survey.shot_starts, len(lengths)])]
+        shots = survey.shots
         strengths = np.concatenate([strengths_for(lengths[shot]) for shot in shots])
         if is_empty := mask is not None and not mask.any():
             strengths[:] = 0
@@ -105,7 +104,7 @@ def _tone_of(colour: VideoColour) -> Tone:
     return Tone(colour.black, colour.white, 2**colour.bits - 1, GAMMAS.get(colour.transfer, USUAL_GAMMA))
 
 
-def _described(plan: BlurPlan, lengths: np.ndarray, shots: list[slice], clip: Clip) -> dict[str, Any]:
+def _described(plan: BlurPlan, lengths: np.ndarray, shots: list[range], clip: Clip) -> dict[str, Any]:
     """Lengths are in the source's pixels."""
     screen, repaired = plan.screen, plan.strengths > 0
     lengths = lengths * (

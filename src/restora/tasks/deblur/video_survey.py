@@ -104,7 +104,7 @@ class BlurSurvey:
 
         def measured(numbered: tuple[int, tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
             number, (earlier, later) = numbered
-            pair = MeshMotion(*(values[number] for values in vars(self.tracked).values()))
+            pair = self.tracked.part(number)
             motion, spectra = measure_pair(earlier, later, pair, screen.mesh, screen.fixed_at(number))
             return motion, *spectra
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,11 +42,10 @@ def plan_clip(
     motion, gyro_report = gyro.apply(times, survey.motion, screen)
     reach = _reach(times, math.prod(screen.shape)) if fills or screen.hides_scene else 0
     options = StabilizeOptions(params.smoothness, params.max_crop, params.lock, reach if fills else 0)
-    spans = [range(*ends) for ends in pairwise([*survey.shot_starts, len(times)])]
 
     shots: list[Shot] = []
     trials: dict[int, range] = {}  # The frames on which each doubtful shot is tried.
-    for index, span in enumerate(spans):
+    for index, span in enumerate(survey.shots):
         stage = part_of(progress, *(PLANNED * at / len(times) for at in (span.start, span.stop)))
         pairs = slice(span.start, span.stop - 1)
         part = motion.part(pairs)

@@ -54,11 +54,8 @@ class Stabilize(VideoStep["StabilizeParams", WarpPlan]):
                 plan_clip, source, context, self.model, self.options, survey, gyro, context.stage(TRACKED, 1)
             ),
         )
-        zooms, unchanged, from_gyro = (
-            plan["zooms"].tolist(),
-            plan["unchanged"].tolist(),
-            json.loads(str(plan["gyro"])),
-        )
+        zooms, unchanged = plan["zooms"].tolist(), plan["unchanged"].tolist()
+        from_gyro = json.loads(str(plan["gyro"]))
         lengths = np.diff([*starts, len(timeline.times)])
         moved = np.repeat(plan["unchanged"] == "", lengths)
         warps = Warps(screen, plan["warps"], moved, int(plan["reach"]), plan["motion"], starts)

@@ -5,7 +5,7 @@ An ordinary clip takes one pass. Bars and overlays mislead the tracker, so each 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,11 @@ class Survey:
     motion: MeshMotion  # From each frame to the next.
     shot_starts: list[int]
     frozen: np.ndarray  # The share of the pixels that keep their value from each frame to the next.
+
+    @property
+    def shots(self) -> list[range]:
+        """The frames of each."""
+        return [range(*ends) for ends in pairwise([*self.shot_starts, len(self.motion.trust) + 1])]
 
 
 def survey_clip(clip: Clip, context: RunContext, progress: Progress) -> Survey:

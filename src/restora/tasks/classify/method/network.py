@@ -41,9 +41,8 @@ class Invariants(nn.Module):
         # The sum of a Hermitian matrix's real and imaginary parts determines the whole matrix.
         a, b = mixed.real, mixed.imag
         pairs = (a + b).unsqueeze(3) * a.unsqueeze(2) + (b - a).unsqueeze(3) * b.unsqueeze(2)
-        first, second, third = (waves[:3] @ torch.view_as_complex(self.triple.unflatten(2, (-1, 2)))).unbind(
-            0
-        )
+        weights = torch.view_as_complex(self.triple.unflatten(2, (-1, 2)))
+        first, second, third = (waves[:3] @ weights).unbind(0)
         other = first.roll(1, 1)
         triples = torch.view_as_real(
             torch.cat([first * other * second.conj(), other * second.roll(2, 1) * third.conj()], 1)

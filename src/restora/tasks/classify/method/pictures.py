@@ -30,9 +30,8 @@ def sharpened(square: np.ndarray, inspection: Inspection) -> np.ndarray:
     motion = RigidMotion(inspection.spin, _in_pixels(inspection.center, side))
     rounds = max(side // PIXELS_PER_ROUND, MIN_ROUNDS)
     edges = Edges(image)
-    if (
-        radius := moving_radius(edges, motion)
-    ) < math.inf:  # A part's rim shows its centre better than a thumbnail.
+    radius = moving_radius(edges, motion)
+    if radius < math.inf:  # A part's rim shows its centre better than a thumbnail.
         motion = replace(motion, center=edges.exact_center(motion.center))
     return to_pixels(unspin(image, motion, inspection.gamma, radius, rounds).image, square)
 

@@ -13,18 +13,16 @@ TIE_SHARE, TIE_MARGIN = 0.3, 0.001
 
 @dataclass(frozen=True)
 class Verdict:
-    scores: dict[
-        str, float
-    ]  # By label, best first: the share of the frame's detail that a reference explains.
+    # By label, best first: the share of the frame's detail that a reference explains.
+    scores: dict[str, float]
     matched: bool
     ambiguous: bool
 
 
 def verdict_on(ranking: Ranking, labels: Sequence[str]) -> Verdict:
     scores: dict[str, float] = {}
-    for row, misfit in zip(
-        ranking.rows, ranking.misfits, strict=True
-    ):  # Several references may share a label.
+    # Several references may share a label.
+    for row, misfit in zip(ranking.rows, ranking.misfits, strict=True):
         scores.setdefault(labels[row], 1 - misfit)
     best, *others = scores.values()
     matched = best >= MIN_MATCH_SCORE

@@ -36,10 +36,9 @@ class MeanFrame:
             "columns": luma[:, columns],
             "small": luma[step // 2 :: step, step // 2 :: step],
         }
+        to_eight_bits = np.float32(1 if luma.dtype == np.uint8 else 0.25)
         for name, part in parts.items():
-            self.sums[name] = self.sums.get(name, 0) + part * np.float32(
-                1 if luma.dtype == np.uint8 else 0.25
-            )
+            self.sums[name] = self.sums.get(name, 0) + part * to_eight_bits
         self.sums["count"] = self.sums.get("count", 0) + np.ones(())
 
 

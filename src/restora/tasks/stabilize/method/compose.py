@@ -54,12 +54,8 @@ class Composer:
         self, plan: Warps, sources: Mapping[int, Planes], shapes: Shapes, chroma: Sampling, white: int
     ) -> None:
         self.plan, self.screen, self.sources = plan, plan.screen, sources
-        self.shapes, self.chroma, self.white, self.layout = (
-            shapes,
-            chroma,
-            white,
-            samplings(len(shapes), chroma),
-        )
+        self.shapes, self.chroma, self.white = shapes, chroma, white
+        self.layout = samplings(len(shapes), chroma)
         self.hidden: dict[bytes, np.ndarray | None] = {}
 
     def render(self, numbers: Sequence[int], device: torch.device) -> list[Planes]:
@@ -149,10 +145,8 @@ class Composer:
         hidden = covered = None
         if (fixed := self._unveiled(number, self.screen.fixed_at(number))) is not None:
             hidden, covered = hidden_by(mattes, fixed, frame.planes[0].shape), fixed == WHOLE
-        assert frame.warp is not None
-        Filler(warped, self.layout, self.white, View(frame.planes, frame.warp, hidden), covered).fill(
-            neighbours
-        )
+        own = View(frame.planes, frame.warp, hidden)
+        Filler(warped, self.layout, self.white, own, covered).fill(neighbours)
 
     def _put_back(self, number: int, warped: Planes, mattes: Sequence[Matte]) -> None:
         picture, masked = self._picture(self.sources[number]), self.screen.masked

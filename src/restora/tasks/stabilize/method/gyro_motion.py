@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from restora.compute.gyro import integrate_rates
 from restora.heartbeat import heartbeat
 from restora.tasks.stabilize.method.mesh import Mesh
-from restora.tasks.stabilize.method.mesh_motion import MeshMotion
+from restora.tasks.stabilize.method.mesh_motion import MeshMotion, trusted_mean
 
 # A log is matched to the picture only if this many frames were tracked. This value and the next were set by
 # hand and not calibrated on held-out data.
@@ -99,21 +99,15 @@ class GyroMeshMotion:
         )
         if not needed.any():
             return measured, 0
-        turning, trust = (
-            self.between(frame_times[:-1], frame_times[1:], sync),
-            measured.trust[:, None, None, None],
-        )
+        turning = self.between(frame_times[:-1], frame_times[1:], sync)
         # Motion that a gyro cannot sense, such as walking, is interpolated from the tracked frames nearby.
-        unsensed = gaussian_filter1d((measured.motion - turning) * trust, 8, axis=0) / (
-            gaussian_filter1d(trust, 8, axis=0) + 0.01
-        )
+        unsensed = trusted_mean(measured.motion - turning, measured.trust[:, None, None, None], 8)
         motion = measured.motion + needed[:, None, None, None] * (turning + unsensed - measured.motion)
         evidence = np.where(
             needed[:, None, None, None] > 0.5, np.array([6, 0.1], np.float32), measured.evidence
         )
-        return MeshMotion(
-            motion.astype(np.float32), evidence, (measured.trust + needed).astype(np.float32)
-        ), int((needed > 0.5).sum())
+        filled = MeshMotion(motion.astype(np.float32), evidence, (measured.trust + needed).astype(np.float32))
+        return filled, int((needed > 0.5).sum())
 
     def between(self, starts: np.ndarray, ends: np.ndarray, sync: GyroSync) -> np.ndarray:
         """The mesh's motion, (T, rows, columns, 2), from each of `starts` to its end."""
@@ -149,10 +143,8 @@ class GyroMeshMotion:
             (self.times[-1] - self.times[0]) / 4e6,
             (frame_times[-1] - frame_times[0]) / 1e5,
         )
-        ticks, middles = (
-            np.arange(frame_times[0], frame_times[-1], step),
-            (frame_times[1:] + frame_times[:-1]) / 2,
-        )
+        ticks = np.arange(frame_times[0], frame_times[-1], step)
+        middles = (frame_times[1:] + frame_times[:-1]) / 2
         picture = np.stack([np.interp(ticks, middles, axis / np.diff(frame_times)) for axis in picture.T])
         log_ticks = np.arange(self.times[0], self.times[-1] + step, step)
         sensed = (self._angles_at(log_ticks + period / 2) - self._angles_at(log_ticks - period / 2)).T
@@ -173,10 +165,7 @@ class GyroMeshMotion:
 
 def _shake(motion: np.ndarray, trust: np.ndarray) -> np.ndarray:
     trust = trust.reshape(-1, *[1] * (motion.ndim - 1))
-    slow = gaussian_filter1d(motion * trust, SHAKE_FRAMES, axis=0) / (
-        gaussian_filter1d(trust, SHAKE_FRAMES, axis=0) + 1e-6
-    )
-    return (motion - slow) * trust
+    return (motion - trusted_mean(motion, trust, SHAKE_FRAMES, 1e-6)) * trust
 
 
 def _correlate(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from restora.tasks.stabilize.method.mesh import PROXY_SIDE, Mesh
 from restora.tasks.stabilize.method.tracking import CELL, Tracks
@@ -39,8 +40,15 @@ class MeshMotion:
     def joined(cls, parts: list["MeshMotion"]) -> "MeshMotion":
         return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
-    def part(self, pairs: slice) -> "MeshMotion":
+    def part(self, pairs: slice | int) -> "MeshMotion":
         return MeshMotion(self.motion[pairs], self.evidence[pairs], self.trust[pairs])
+
+
+def trusted_mean(values: np.ndarray, trust: np.ndarray, sigma: float, floor: float = 0.01) -> np.ndarray:
+    """A Gaussian mean over time that weighs `values` by `trust`. It fades to 0 where that falls to `floor`."""
+    return gaussian_filter1d(values * trust, sigma, axis=0) / (
+        gaussian_filter1d(trust, sigma, axis=0) + floor
+    )
 
 
 class MeshFitter:

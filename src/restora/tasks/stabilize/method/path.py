@@ -109,9 +109,8 @@ class PathProblem:
         if not self.knots:
             return self._bounded(moves, outward, slack, bounds)
         slow, fast = self.knots.split(moves)
-        fast *= soft_limit(FAST_SHARE / np.maximum((fast @ outward.T / slack).max(1), 1e-9), self.stride)[
-            :, None
-        ]
+        room = FAST_SHARE / np.maximum((fast @ outward.T / slack).max(1), 1e-9)
+        fast *= soft_limit(room, self.stride)[:, None]
         slack = self.knots.least_near(slack - fast @ outward.T)
         return fast + self.knots.basis @ self._bounded(slow, outward, slack, bounds)
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
 
 from restora.compute.pixels import download, upload
 from restora.tasks.stabilize.method.mesh import Mesh
-from restora.tasks.stabilize.method.mesh_motion import MeshMotion
+from restora.tasks.stabilize.method.mesh_motion import MeshMotion, trusted_mean
 from restora.tasks.stabilize.method.neighbours import seen_beyond
 from restora.tasks.stabilize.method.path import MODES, PathProblem, Window, modes, soft_limit, usual_step
 from restora.tasks.stabilize.method.sway import STEADY_JITTER_PX, is_slight, sway
@@ -53,9 +52,7 @@ def fill_gaps(measured: MeshMotion) -> np.ndarray:
     trust = measured.trust[:, None, None, None]
     if trust.min() == 1:
         return measured.motion
-    guess = gaussian_filter1d(measured.motion * trust, 6, axis=0) / (
-        gaussian_filter1d(trust, 6, axis=0) + 0.01
-    )
+    guess = trusted_mean(measured.motion, trust, 6)
     return guess + trust * (measured.motion - guess)
 
 
@@ -182,10 +179,8 @@ def _cascade(
     network: Any, residual: np.ndarray, measured: MeshMotion, device: torch.device, tick: Callable[[], None]
 ) -> np.ndarray:
     """The network's warp for a whole shot, faded from one window of frames into the next."""
-    extra, total = (
-        np.zeros((len(residual) + 1, *residual.shape[1:]), np.float32),
-        np.zeros(len(residual) + 1, np.float32),
-    )
+    extra = np.zeros((len(residual) + 1, *residual.shape[1:]), np.float32)
+    total = np.zeros(len(extra), np.float32)
     halo = network.interface.halo
     for first in range(0, max(len(residual) - 2 * halo, 1), CHUNK - 2 * halo):
         tick()

@@ -55,9 +55,8 @@ def summarize_scores(parts: list[dict[str, np.ndarray]]) -> dict[str, float]:
 
 def geometry(mesh: Mesh, warps: np.ndarray) -> dict[str, float]:
     """From each warp's nearest affine map: the mean area in view, and the 5th percentile of its sides' ratio."""
-    affine = np.linalg.pinv(mesh.vertices.reshape(-1, 2)).astype(np.float32) @ warps.reshape(
-        len(warps), -1, 2
-    )
+    inverse = np.linalg.pinv(mesh.vertices.reshape(-1, 2)).astype(np.float32)
+    affine = inverse @ warps.reshape(len(warps), -1, 2)
     longer, shorter = np.linalg.svd(affine, compute_uv=False).T
     return {
         "cropping": float((longer * shorter).mean()),
@@ -101,13 +100,8 @@ class QualityMeter:
             if index == run.start:
                 self.fitters[prefix] = MeshFitter(self.mesh)
             else:
-                self.pairs[prefix, run].append(
-                    self.fitters[prefix].fit(
-                        track(
-                            normalize_contrast(self.last[prefix]), normalize_contrast(frames[prefix]), fixed
-                        )
-                    )
-                )
+                earlier, later = (normalize_contrast(x[prefix]) for x in (self.last, frames))
+                self.pairs[prefix, run].append(self.fitters[prefix].fit(track(earlier, later, fixed)))
         self.last = frames
 
     def scores(self, measured: MeshMotion) -> dict[str, np.ndarray]:

@@ -22,7 +22,7 @@ Shapes = list[tuple[int, int]]  # A shape that is smaller than its plane leaves 
 @dataclass(frozen=True)
 class SourceFrame:
     planes: Planes
-    warp: np.ndarray | None  # From `as_stored`. None leaves the pixels as they are.
+    warp: np.ndarray  # From `as_stored`.
 
 
 def as_stored(warp: np.ndarray, mesh: Mesh, quarter_turns: int) -> np.ndarray:
@@ -47,34 +47,29 @@ def render_batch(
     frames: Sequence[SourceFrame], shapes: Shapes, chroma: Sampling, device: torch.device
 ) -> list[Planes]:
     """The warped planes of each frame. A GPU takes them all at once."""
-    results = [[x[:h, :w] for x, (h, w) in zip(frame.planes, shapes, strict=True)] for frame in frames]
-    warps = {index: frame.warp for index, frame in enumerate(frames) if frame.warp is not None}
-    if not warps:
-        return results
+    results = [list(frame.planes) for frame in frames]
+    warps = np.array([frame.warp for frame in frames])
     layout = samplings(len(shapes), chroma)
     for sampling in dict.fromkeys(layout):
         group = [plane for plane, own in enumerate(layout) if own == sampling]
-        alike = [[frames[index].planes[plane] for plane in group] for index in warps]
-        down, across = map_factors(
-            np.array(list(warps.values())), shapes[group[0]], frames[0].planes[0].shape, sampling
-        )
+        alike = [[frame.planes[plane] for plane in group] for frame in frames]
+        down, across = map_factors(warps, shapes[group[0]], frames[0].planes[0].shape, sampling)
         cubic = sampling == LUMA  # Subsampled chroma has too little detail to gain from cubic sampling.
         if device.type == "cpu":
             warped = [_by_opencv(x, down, own, cubic) for x, own in zip(alike, across, strict=True)]
         else:
             warped = _by_torch(alike, down, across, cubic, device)
-        for index, planes in zip(warps, warped, strict=True):
+        for result, planes in zip(results, warped, strict=True):
             for plane, pixels in zip(group, planes, strict=True):
-                results[index][plane] = pixels
+                result[plane] = pixels
     return results
 
 
 def _by_torch(
     frames: list[Planes], down: np.ndarray, across: np.ndarray, cubic: bool, device: torch.device
 ) -> list[Planes]:
-    source = upload_all([plane for planes in frames for plane in planes], device).unflatten(
-        0, (len(frames), -1)
-    )
+    stacked = upload_all([plane for planes in frames for plane in planes], device)
+    source = stacked.unflatten(0, (len(frames), -1))
     x, y = (2 * upload(across, device) + 1).unbind(1)
     rows = torch.stack([x / source.shape[3], y / source.shape[2]], 3).sub_(1)
     grid = (upload(down, device).expand(len(rows), -1, -1) @ rows.flatten(2)).unflatten(2, (-1, 2))

@@ -145,11 +145,7 @@ class Screen:
             heartbeat()
             if (overlays := self.overlays_at(number)) is not None:
                 fixed |= overlays
-        moving = (
-            cv2.resize(
-                self.stored(fixed), (picture.width, picture.height), interpolation=cv2.INTER_NEAREST_EXACT
-            )
-            == 0
-        )
+        size = picture.width, picture.height
+        moving = cv2.resize(self.stored(fixed), size, interpolation=cv2.INTER_NEAREST_EXACT) == 0
         picture.of(mask)[moving if self.masked is None else moving & ~self.masked] = 255
         return np.ascontiguousarray(np.rot90(mask, self.turns))[..., None]

@@ -75,9 +75,7 @@ def track(earlier: np.ndarray, later: np.ndarray, fixed: np.ndarray | None = Non
         longer = float(np.quantile(np.abs(np.nan_to_num(end - start)), 0.95))
         levels = min(max(math.ceil(math.log2(longer / REACH_PX + 1e-3)), 1), FLOW["maxLevel"])
         returning: dict[str, Any] = FLOW | {"maxLevel": levels}
-        back, kept, _ = cv2.calcOpticalFlowPyrLK(
-            later, earlier, end, end.copy(), **returning
-        )
+        back, kept, _ = cv2.calcOpticalFlowPyrLK(later, earlier, end, end.copy(), **returning)
         miss = np.linalg.norm(back - start, axis=1)
         good = np.logical_and(found, kept).ravel() & (miss < 1.5)
         if avoid is not None:

@@ -38,9 +38,8 @@ class Veil:
         ):
             part, (x, y) = self.box.of(plane, sampling), sampling.step
             size = -(-self.box.width // x), -(-self.box.height // y)
-            gain = cv2.resize(self.transmission, size, interpolation=cv2.INTER_AREA)[
-                : len(part), : part.shape[1]
-            ]
+            gain = cv2.resize(self.transmission, size, interpolation=cv2.INTER_AREA)
+            gain = gain[: len(part), : part.shape[1]]
             if (x, y) != (1, 1):  # Codecs keep less detail in chroma, and a sharp gain would leave a fringe.
                 gain = cv2.GaussianBlur(gain, (0, 0), 1.2)
             part[:] = np.clip(level + (part.astype(np.float32) - level) * gain**power + 0.5, 0, largest)

@@ -82,9 +82,8 @@ def moving_share(distances: Tensor, radius: float) -> Tensor:
 def offsets_from(center: tuple[float, float], image: Tensor) -> tuple[Tensor, Tensor]:
     """How far the columns, (W,), and the rows, (H,), of `image` are from `center`."""
     height, width = image.shape[-2:]
-    return torch.arange(width, device=image.device) - center[0], torch.arange(
-        height, device=image.device
-    ) - center[1]
+    columns, rows = (torch.arange(side, device=image.device) for side in (width, height))
+    return columns - center[0], rows - center[1]
 
 
 def sampled(image: Tensor, center: tuple[float, float], radii: Tensor, most: float) -> tuple[Tensor, Tensor]:

@@ -136,6 +136,5 @@ def _across(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """The DCT, (R, R), and the power, (R,), with which a difference across the rings passes each of its rows."""
     waves = np.arange(count) * math.pi / count
     basis = np.cos(np.outer(waves, np.arange(count) + 0.5))
-    return constant(basis / np.linalg.norm(basis, axis=1)[:, None], device), constant(
-        2 - 2 * np.cos(waves), device
-    )
+    basis /= np.linalg.norm(basis, axis=1)[:, None]
+    return constant(basis, device), constant(2 - 2 * np.cos(waves), device)

@@ -31,9 +31,8 @@ class Spin:
     angle: AngleFit
 
     def is_contradicted_by(self, misfit: float) -> bool:
-        return self.angle.too_sharp or misfit > (
-            MAX_MISFIT if self.radius == math.inf else MAX_MISFIT_OF_A_PART
-        )
+        limit = MAX_MISFIT if self.radius == math.inf else MAX_MISFIT_OF_A_PART
+        return self.angle.too_sharp or misfit > limit
 
     @torch.inference_mode()
     def confined(self, photo: Tensor, result: Tensor) -> Tensor:
@@ -60,10 +59,8 @@ def plan_spin(image: Tensor, motion: RigidMotion, gamma: float, refine: bool) ->
 
 
 def _centred(image: Tensor, edges: Edges, motion: RigidMotion, gamma: float) -> RigidMotion:
-    moved, shrink = (
-        replace(motion, center=Edges(image, only_fine=True).center_near(motion.center)),
-        edges.shrink,
-    )
+    shrink = edges.shrink
+    moved = replace(motion, center=Edges(image, only_fine=True).center_near(motion.center))
     if not MIN_MOVE_PX * shrink < math.dist(moved.center, motion.center) < max(image.shape) / 2:
         return motion
     radius = moving_radius(edges, moved)

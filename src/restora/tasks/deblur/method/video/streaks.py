@@ -86,8 +86,8 @@ def run_lengths(proxies: Sequence[np.ndarray], mesh: Mesh, tracked: MeshMotion) 
     if len(proxies) < 2:
         return np.zeros(len(proxies))
     measured = [
-        measure_pair(earlier, later, MeshMotion(*pair), mesh)
-        for (earlier, later), *pair in zip(pairwise(proxies), *vars(tracked).values(), strict=True)
+        measure_pair(earlier, later, tracked.part(number), mesh)
+        for number, (earlier, later) in enumerate(pairwise(proxies))
     ]
     motion, pairs = zip(*measured, strict=True)
     stacked = PairSpectra(*map(np.array, zip(*pairs, strict=True)))

@@ -21,10 +21,8 @@ class Windows:
         # It is applied twice, and its squares sum to 1.
         taper = torch.sin(torch.pi * (torch.arange(side, device=device) + 0.5) / side)
         self.taper = taper[:, None] * taper
-        self.down, self.across = (
-            torch.fft.fftfreq(side, device=device),
-            torch.fft.rfftfreq(side, device=device),
-        )
+        self.down = torch.fft.fftfreq(side, device=device)
+        self.across = torch.fft.rfftfreq(side, device=device)
 
     def halved(self) -> "Windows":
         """The same windows on a picture of half the size."""
@@ -45,9 +43,8 @@ class Windows:
         top, bottom = slice(self.step), slice(self.step, None)
         for first in range(0, self.rows, count):
             rows = slice(first, first + count)
-            pieces = torch.fft.irfft2(spectra[:, rows] * response[rows], (self.side, self.side)).transpose(
-                2, 3
-            )
+            product = spectra[:, rows] * response[rows]
+            pieces = torch.fft.irfft2(product, (self.side, self.side)).transpose(2, 3)
             for row, tall in ((first, top), (first + 1, bottom)):
                 band = total[:, row : row + pieces.shape[1]]
                 band.addcmul_(pieces[:, :, tall, 1:, top], self.taper[tall, None, top])
@@ -60,10 +57,8 @@ class Windows:
         moments = (torch.arange(count, device=streaks.device) + 0.5) / count - 0.5
         x, y = (streaks[..., None] * moments + bends[..., None] * (moments * moments - 1 / 12)).unbind(2)
         weights = self._taper_makeup(x, y)[..., None] / count
-        down, across = (
-            -2 * torch.pi * self.down[:, None] * y[:, :, None],
-            -2 * torch.pi * x[..., None] * self.across,
-        )
+        down = -2 * torch.pi * self.down[:, None] * y[:, :, None]
+        across = -2 * torch.pi * x[..., None] * self.across
         return torch.complex(down.cos(), down.sin()) @ torch.complex(
             weights * across.cos(), weights * across.sin()
         )
