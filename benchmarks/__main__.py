@@ -18,6 +18,7 @@ print("| Work | Peer | Time, s | Times as fast | Peak, GB | Quality |\n" + "| --
 for name in args.only or (*TASK_ROWS, *OVERHEAD_ROWS):
     with TemporaryDirectory() as folder:
         measure = getattr(tasks if name in TASK_ROWS else overhead, name)
-        print(measure(Path(folder), *material.get(name, [])), flush=True)
+        rows = measure(Path(folder), *material.get(name, []))
+        print(*(rows if isinstance(rows, list) else [rows]), sep="\n", flush=True)
 if not args.only:
     print(f"\nFrom `restora serve` to ready, with its two workers: {overhead.start_up():.1f} s")

@@ -10,7 +10,8 @@ from skimage import data
 from benchmarks import peers
 from benchmarks.comparison import Row, contest
 from benchmarks.gallery import SIDE, another_shot
-from benchmarks.harness import Measured, Service, central_kernel, decode, encode, mosaic
+from benchmarks.harness import Measured, Service, central_kernel, decode, encode, mosaic, serving
+from recipes.blind.pairs import Pair, gain_db
 from recipes.deblur.cases import blur_exactly, to_bytes
 from recipes.fuse.cases import moved, sweep, terraces
 from restora.compute.metrics import psnr
@@ -26,7 +27,7 @@ HEIGHT, WIDTH, MARGIN = 3000, 4000, 32
 MOTION = MotionSpec(rotation=0.004, shift=(28, 12))
 
 
-def deblur(folder: Path) -> Row:
+def deblur(folder: Path) -> list[Row]:
     scene = mosaic(HEIGHT + 2 * MARGIN, WIDTH + 2 * MARGIN)
     shot = blur_exactly(scene, MOTION, MARGIN, gamma=2.2)
     upload = encode(to_bytes(shot + np.random.default_rng(0).normal(0, 0.005, shot.shape)), ".jpg")
@@ -35,14 +36,27 @@ def deblur(folder: Path) -> Row:
     done = contest(
         1, lambda x: x.run("deblur", upload, motion=MOTION.model_dump_json()), peers.on_files, *arguments
     )
-    sharp = to_bytes(scene[MARGIN:-MARGIN, MARGIN:-MARGIN])
-    before, ours, theirs = (
-        psnr(decode(x), sharp) for x in (upload, done.ours.content, (folder / "out.jpg").read_bytes())
-    )
-    quality = f"Gain, dB: {ours - before:+.1f} / {theirs - before:+.1f}"
-    return Row(
-        "Deblur 12 MP with `motion`", "Richardson-Lucy, 30 iterations", done.seconds, done.gigabytes, quality
-    )
+    with serving() as service:
+        blind, blind_peak = service.run("deblur", upload), service.peak_gigabytes()
+    pair = Pair(folder / "in.jpg", decode(upload), to_bytes(scene[MARGIN:-MARGIN, MARGIN:-MARGIN]))
+    theirs = psnr(decode((folder / "out.jpg").read_bytes()), pair.sharp) - psnr(pair.blurred, pair.sharp)
+    ours = psnr(done.ours.pixels, pair.sharp) - psnr(pair.blurred, pair.sharp)
+    return [
+        Row(
+            "Deblur 12 MP with `motion`",
+            "Richardson-Lucy, 30 iterations",
+            done.seconds,
+            done.gigabytes,
+            f"Gain, dB: {ours:+.1f} / {theirs:+.1f}",
+        ),
+        Row(
+            "The same with no motion data",
+            "The same, which is given the kernel",
+            (blind.seconds, done.seconds[1]),
+            (blind_peak, done.gigabytes[1]),
+            f"Gain at the best shift, dB: {gain_db(blind.pixels, pair):+.1f}",
+        ),
+    ]
 
 
 def dehaze(folder: Path) -> Row:
@@ -106,13 +120,13 @@ def stabilize(folder: Path, clip: Path) -> Row:
     subprocess.run(
         ["ffmpeg", "-nostdin", "-v", "error", "-i", clip, "-vf", scale, *encoder, video], check=True
     )
-    done = contest(1, lambda x: x.run("stabilize", video.read_bytes()), peers.vid_stab, video, folder)
+    done = contest(3, lambda x: x.run("stabilize", video.read_bytes()), peers.vid_stab, video, folder)
     (folder / "ours.mp4").write_bytes(done.ours.content)
     ours, theirs = (_jitter(folder / name) for name in ("ours.mp4", "steadied.mp4"))
     work = f"Stabilize {done.ours.job['output']['frames']} frames of 1080p"
-    return Row(
-        work, "Two-pass vid.stab", done.seconds, done.gigabytes, f"Jitter, px: {ours:.2f} / {theirs:.2f}"
-    )
+    sizes = " / ".join(f"{(folder / name).stat().st_size / 1e6:.1f}" for name in ("ours.mp4", "steadied.mp4"))
+    quality = f"Jitter, px: {ours:.2f} / {theirs:.2f}. Size, MB: {sizes}"
+    return Row(work, "Two-pass vid.stab", done.seconds, done.gigabytes, quality)
 
 
 def _jitter(path: Path) -> float:
