@@ -147,7 +147,7 @@ def _hazy(scene: np.ndarray) -> np.ndarray:
 
 def _save_dng(path: Path, light: np.ndarray) -> None:
     """A Bayer mosaic, with only the tags that LibRaw needs: the version, and the pattern's size and colours."""
-    rows, columns = np.indices(light.shape[:2], sparse=True)
+    rows, columns = np.arange(len(light))[:, None], np.arange(light.shape[1])
     mosaic = (65535 * light[rows, columns, rows % 2 + columns % 2]).astype(np.uint16)
     tags: list[Any] = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
     tifffile.imwrite(path, mosaic, photometric="cfa", extratags=tags, metadata=None)

@@ -18,6 +18,7 @@ from restora.media.image.files import read_image
 from restora.model_store import ModelStore
 from restora.service.settings import Settings
 from restora.tasks.classify.method.network import InvariantNetwork
+from restora.tasks.deblur.method import half_size
 from restora.tasks.deblur.method.blind.network import BlindNetwork
 from restora.tasks.deblur.method.detail_network import DetailNetwork
 from restora.tasks.deblur.method.network import DeblurNetwork
@@ -33,6 +34,7 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 JOBS = {
     "deblur": ("deblur", ["small"], {"motion": {"rotation": 0.02, "shift": [9, 2]}, "refine": False}),
     "judged": ("deblur", ["small"], {"motion": {"rotation": 0.02, "shift": [9, 2]}}),
+    "halved": ("deblur", ["small"], {"motion": {"rotation": 0.02, "shift": [9, 2]}, "refine": False}),
     "blind": ("deblur", ["small"], {}),
     "dehaze": ("dehaze", ["hazy.jpg"], {}),
     "fuse": ("fuse", ["near.jpg", "far.jpg"], {}),
@@ -78,7 +80,9 @@ def pictures_of(outcome):
 
 @pytest.mark.parametrize("gpu", ["mock", REAL])
 @pytest.mark.parametrize("job", JOBS)
-def test_a_gpu_gives_what_the_cpu_gives(tmp_path, job, gpu):
+def test_a_gpu_gives_what_the_cpu_gives(tmp_path, monkeypatch, job, gpu):
+    for limit in ("MIN_PIXELS", "MIN_LENGTH_PX", "MIN_LENGTH_BY_NOISE") if job == "halved" else ():
+        monkeypatch.setattr(half_size, limit, 0)
     name, inputs, values = JOBS[job]
     task = TASKS[name]
     (tmp_path / "small").write_bytes(encode(blurred_pair(200, 240, rotation=0.02, shift=(9, 2))[0]))

@@ -57,7 +57,7 @@ def test_a_photo_is_dehazed_whole_or_in_the_strips_that_fit(gpu, monkeypatch, dt
     photo = hazy(data.stereo_motorcycle()[0][::3, ::3]).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
     plan = frame.plan_for(load_model(ModelStore(), "dehaze", CPU).network, photo, CPU)
     there = frame.HazePlan(plan.maps.to(gpu), plan.mean.to(gpu), plan.flat.to(gpu), plan.haze_score)
-    refused = cramp(monkeypatch, frame, "fuse_candidates", lambda image: image.shape[2] < 50)
+    refused = cramp(monkeypatch, frame, "change_by", lambda image: image.shape[2] < 50)
     np.testing.assert_allclose(frame.dehaze(photo, there), frame.dehaze(photo, plan).astype(int), atol=levels)
     assert [shape[2] for shape in refused] == [167, 83]
 
