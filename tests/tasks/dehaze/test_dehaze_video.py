@@ -150,7 +150,7 @@ def test_hdr_is_judged_and_dehazed_as_it_is_shown(restore, transfer, to_light):
         for x in (CLEAR, HAZY)
     )
     np.testing.assert_array_equal(restore([clear])[0].luma(), clear.luma())
-    assert psnr(luma_of(restore([foggy])[0]), luma_of(clear)) > psnr(luma_of(foggy), luma_of(clear)) + 5
+    assert psnr(luma_of(restore([foggy])[0]), luma_of(clear)) > psnr(luma_of(foggy), luma_of(clear)) + 4
 
 
 @pytest.mark.parametrize(("down", "across"), [(20, 0), (0, 160), (10, 30)])

@@ -149,16 +149,17 @@ def _in_pixels(cells: Tensor, like: Tensor) -> Tensor:
 
 def _at_full_size(photo: Tensor, estimate: Tensor, mask: Tensor) -> Tensor:
     """What is too fine for `estimate` comes from the photo, unless it belongs to a streak that was removed."""
-    if estimate.shape != photo.shape:
-        small = resized(photo, estimate.shape[1:])
-        change = F.avg_pool2d(
-            (estimate - small).square().mean(0)[None, None], 5, 1, 2, count_include_pad=False
-        )
+    unmasked = 1 - _in_pixels(mask[None], photo)
+    if estimate.shape == photo.shape:
+        return estimate.lerp_(photo, unmasked).clamp_(0, 1)
+    small, size, result = resized(photo, estimate.shape[1:]), photo.shape[1:], torch.empty_like(photo)
+    change = F.avg_pool2d((estimate - small).square().mean(0)[None, None], 5, 1, 2, count_include_pad=False)
+    kept = _in_pixels(1 / (1 + change / 0.015**2), photo)
+    # One plane at a time, so that a large photo is not held several times over.
+    for plane, shown, before, after in zip(
+        *(x.split(1) for x in (result, photo, small, estimate)), strict=True
+    ):
         heartbeat()
-        fine = resized(small, photo.shape[1:]).neg_().add_(photo)
-        heartbeat()
-        fine *= _in_pixels(1 / (1 + change / 0.015**2), photo)
-        heartbeat()
-        estimate = fine.add_(resized(estimate, photo.shape[1:]))
-    heartbeat()
-    return estimate.lerp_(photo, 1 - _in_pixels(mask[None], photo)).clamp_(0, 1)
+        torch.sub(shown, resized(before, size), out=plane).mul_(kept).add_(resized(after, size))
+        plane.lerp_(shown, unmasked).clamp_(0, 1)
+    return result
