@@ -38,8 +38,8 @@ STEADY_LEVEL = {"bframes": "2", "b-pyramid": "none"}
 # In large frames, a wider search and smaller motion blocks find little. On two real HD clips, this saved over a
 # quarter of x264's time, at equal size and PSNR. On three clips of 360p, it took about 5 % more bytes.
 HD_PIXELS, HD_SEARCH = 1280 * 720, {"me": "dia", "partitions": "i8x8,i4x4"}
-# With bytes to spare, the largest frames also get a coarser search between pixels. On three real clips, that saved
-# 25 to 40 % of x264's time, for 4 to 6 % more bytes and at most 0.5 dB less, at 44 to 53 dB.
+# With bytes to spare, the largest frames also get a coarser search between pixels. On three enlarged real clips, that
+# saved 25 to 40 % of x264's time, for 4 to 6 % more bytes and at most 0.5 dB less, at 44 to 53 dB.
 FULL_HD_PIXELS, AMPLE_SEARCH = 1920 * 1080, {"subme": "1"}
 PROGRESSIVE = 1  # FFmpeg's field order.
 # A segment is a series of packets. Each follows a header of its pts, dts, duration, size and keyframe flag.
