@@ -47,10 +47,10 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, motion: Motion, height: int, width: int) -> "Survey":
         offsets, weights = motion.paths(frame_grid(height, width, PROBES))
-        paths = offsets.expand(PROBES**2, -1, -1).unflatten(0, (PROBES, PROBES))
-        changes = (
-            float(paths.diff(dim=axis).abs().max()) / side for axis, side in enumerate((height, width))
-        )
+        changes = [0.0]
+        if len(offsets) > 1:  # A kernel has one path for all pixels, which may have very many points.
+            paths, sides = offsets.unflatten(0, (PROBES, PROBES)), enumerate((height, width))
+            changes = [float(paths.diff(dim=axis).abs().max()) / side for axis, side in sides]
         shortest = float(streak_length(streak_channels(offsets, weights)).min())
         return cls(shortest, max(changes) * (PROBES - 1), math.ceil(offsets.abs().max()) + 1)
 
