@@ -44,6 +44,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def add_batch_factor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--batch-factor", type=int, default=1, help="enlarges the batches, to fill a GPU")
+
+
 def add_store_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--store", type=Path, default=Path("model_store"))
     parser.add_argument(
@@ -86,12 +90,12 @@ def train_on(
     checkpoint: Path,
     args: argparse.Namespace,
     learning_rate: float,
+    recorded: bool = False,
 ) -> TrainingProgress:
     """Lower `loss(network, batch)` on the batches of `draw`, with the budget, seed and loaders of `args`."""
     loss_of, loader = partial(loss, network), Loader(draw, args.loaders)
-    return train(
-        network, loss_of, checkpoint, args.minutes, args.seed, learning_rate, validate=validate, loader=loader
-    )
+    options: dict[str, Any] = {"validate": validate, "loader": loader, "recorded": recorded}
+    return train(network, loss_of, checkpoint, args.minutes, args.seed, learning_rate, **options)
 
 
 def use_bfloat16(*parts: nn.Module) -> None:
@@ -122,6 +126,8 @@ def publish(
 ) -> None:
     """Put `model` in the store, unless the one there has a lower loss by `validate`."""
     command = f"python -m recipes.{args.recipe} {folders} --minutes {args.minutes:g}"
+    if (factor := vars(args).get("batch_factor", 1)) > 1:
+        command += f" --batch-factor {factor}"
     recipe = recipe_of(command + " --bfloat16" * args.bfloat16, args.seed, done)
     for part in model.modules():
         vars(part).pop("forward", None)  # Undoes `use_bfloat16`.

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recipes.blind.draws import Draws
-from restora.tasks.deblur.method.blind.proposal import transfer
+from restora.tasks.deblur.method.blind.kernel_fit import transfer
 
 INSTANTS = 64
 NODES = 9

@@ -31,7 +31,7 @@ parser.add_argument(
 args = parser.parse_args()
 device = set_up(args)
 sources, held_out = sources_of(args)
-network, validate = DehazeNetwork(), validation(held_out, device)
+network, validate = DehazeNetwork(), validation(held_out, device, factor=args.batch_factor)
 earlier = start_from_bundled(network, "dehaze", args.checkpoints)
 network.calibration.copy_(torch.tensor([1.0, 0.0]))
 if args.encoder:

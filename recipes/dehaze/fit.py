@@ -12,7 +12,7 @@ from torch import Tensor
 from recipes.dehaze.loss import Batch, batch_loss, draw_batch
 from recipes.dehaze.scenes import read_scenes
 from recipes.dehaze.sources import Sources
-from recipes.recipe import train_on, use_bfloat16
+from recipes.recipe import add_batch_factor, train_on, use_bfloat16
 from restora.tasks.dehaze.method.network import DehazeNetwork
 from restora.train.loop import TrainingProgress
 from restora.train.validation import Validate, mean_loss_on
@@ -28,6 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("outdoor", type=Path, help="a folder of outdoor photos without haze")
     parser.add_argument("photos", type=Path, help="a folder of any other photos without haze")
     parser.add_argument("--compile", action="store_true", help="faster for a long run; needs a C++ compiler")
+    add_batch_factor(parser)
 
 
 def sources_of(args: argparse.Namespace) -> tuple[Sources, Sources]:
@@ -37,8 +38,8 @@ def sources_of(args: argparse.Namespace) -> tuple[Sources, Sources]:
     return Sources(*training), Sources(*held_out)
 
 
-def validation(held_out: Sources, device: torch.device, loss: Loss = batch_loss) -> Validate:
-    return mean_loss_on(loss, partial(draw_batch, held_out), HELD_OUT_BATCHES, device)
+def validation(held_out: Sources, device: torch.device, loss: Loss = batch_loss, factor: int = 1) -> Validate:
+    return mean_loss_on(loss, partial(draw_batch, held_out, factor=factor), HELD_OUT_BATCHES, device)
 
 
 def fit(
@@ -53,4 +54,5 @@ def fit(
         encoder = (network.scene, network.stem, *network.adapters, *network.downs)
         use_bfloat16(*encoder, network.middle, network.attention, *network.ups, network.refine)
     loss = torch.compile(loss, dynamic=False) if args.compile else loss
-    return train_on(network, loss, partial(draw_batch, sources), validate, checkpoint, args, LEARNING_RATE)
+    draw = partial(draw_batch, sources, factor=args.batch_factor)
+    return train_on(network, loss, draw, validate, checkpoint, args, LEARNING_RATE, recorded=True)

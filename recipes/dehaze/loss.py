@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,27 +19,39 @@ FAINT_RMS, PLAIN_RMS = 0.015, 0.04
 
 
 class Batch(NamedTuple):
-    hazy: Tensor  # (B, 3, H, W)
+    """It is compact, since it passes from a loader process to the device."""
+
+    pixels: Tensor  # (B, H, W, 3), the hazy photos in 8 bits.
     # The loss samples every third pixel, which falls on every phase of the maps. For an early pass, every
     # eighth is enough.
-    truth: Tensor  # (B, 7, H / 3, W / 3): the clear scene, the transmission and the airlight.
+    truth: Tensor  # (B, H / 3, W / 3, 7) in float16: the clear scene, the transmission and the airlight.
     coarse_truth: Tensor
     need: Tensor  # (B,), from 0 for a photo to leave alone to 1.
 
+    @property
+    def hazy(self) -> Tensor:
+        return _planes(self.pixels) / 255
 
-def draw_batch(sources: Sources, rng: np.random.Generator) -> Batch:
-    pairs = [sources.draw(rng) for _ in range(BATCH)]
-    hazy, truth = _planes([pair.hazy for pair in pairs]), _truth(pairs, 3)
-    change = (_sample(hazy, 3) - truth[:, :3]).square().mean((1, 2, 3)).sqrt()
-    return Batch(hazy, truth, _truth(pairs, 8), ((change - FAINT_RMS) / (PLAIN_RMS - FAINT_RMS)).clamp(0, 1))
+
+def draw_batch(sources: Sources, rng: np.random.Generator, factor: int = 1) -> Batch:
+    examples = [_example(sources.draw(rng)) for _ in range(factor * BATCH)]
+    return Batch(*map(torch.stack, zip(*examples, strict=True)))
+
+
+def _example(pair: Pair) -> Batch:
+    """A batch's entry for `pair`, without the first axis."""
+    pixels, truth = torch.from_numpy(cv2.convertScaleAbs(pair.hazy, alpha=255)), _truth(pair, 3)
+    change = (pixels[1::3, 1::3] / 255 - truth[..., :3]).square().mean().sqrt()
+    return Batch(pixels, truth, _truth(pair, 8), ((change - FAINT_RMS) / (PLAIN_RMS - FAINT_RMS)).clamp(0, 1))
 
 
 def batch_loss(network: Any, batch: Batch, scattering: bool = True) -> Tensor:
     """With `scattering`, the transmission and the airlight are supervised as well as the result."""
-    (*early, last), logit = network(batch.hazy)
-    losses = _pass_loss(batch.hazy, last, batch.truth, 3, scattering)
+    hazy = batch.hazy
+    (*early, last), logit = network(hazy)
+    losses = _pass_loss(hazy, last, batch.truth, 3, scattering)
     for maps in early:
-        losses = losses + 0.3 * _pass_loss(batch.hazy, maps, batch.coarse_truth, 8, scattering)
+        losses = losses + 0.3 * _pass_loss(hazy, maps, batch.coarse_truth, 8, scattering)
     # The maps of a clear photo matter only when it is misjudged. More weight would leave haze in doubtful ones.
     return (losses * (0.15 + 0.85 * batch.need)).mean() + F.binary_cross_entropy_with_logits(
         logit, batch.need
@@ -47,7 +60,7 @@ def batch_loss(network: Any, batch: Batch, scattering: bool = True) -> Tensor:
 
 def _pass_loss(hazy: Tensor, maps: Tensor, truth: Tensor, step: int, scattering: bool) -> Tensor:
     """The loss of each photo, (B,)."""
-    clear, true_t, true_airlight = truth.split([3, 1, 3], 1)
+    clear, true_t, true_airlight = _planes(truth).split([3, 1, 3], 1)
     weights = bilinear_weights(maps, hazy.shape[2] // maps.shape[2])[step // 2 :: step]
     mean, hazy, maps = mean_colour(hazy), _sample(hazy, step), weights @ (maps @ weights.T)
     result = fuse_candidates(hazy, maps, mean)
@@ -71,10 +84,11 @@ def _sample(images: Tensor, step: int) -> Tensor:
     return images[..., step // 2 :: step, step // 2 :: step].contiguous()
 
 
-def _truth(pairs: list[Pair], step: int) -> Tensor:
+def _truth(pair: Pair, step: int) -> Tensor:
     at = slice(step // 2, None, step)
-    return _planes([np.dstack([x[at, at] for x in (p.clear, p.transmission, p.airlight)]) for p in pairs])
+    parts = pair.clear, pair.transmission[..., None], pair.airlight
+    return torch.cat([torch.from_numpy(x)[at, at] for x in parts], 2).half()
 
 
-def _planes(images: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(images, dtype=np.float32)).permute(0, 3, 1, 2).contiguous()
+def _planes(images: Tensor) -> Tensor:
+    return images.permute(0, 3, 1, 2).float().contiguous()

@@ -158,7 +158,7 @@ def _invent_depth(
     """The ground recedes upwards, and each region stands more or less where its foot is."""
     rows = np.indices(labels.shape)[0] / len(labels)
     foot = np.zeros(len(is_sky))
-    np.maximum.at(foot, labels, rows)
+    np.maximum.at(foot, labels.ravel(), rows.ravel())  # NumPy has a fast path for one axis.
     upright = rng.uniform(0, 0.7, len(foot))[labels] * rng.random()
     height = (
         1

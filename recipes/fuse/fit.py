@@ -37,10 +37,10 @@ SHAPES = (
 )
 
 
-def draw_batch(photos: Photos, rng: np.random.Generator) -> Stack:
+def draw_batch(photos: Photos, rng: np.random.Generator, factor: int = 1) -> Stack:
     """Several stacks, along a new first axis."""
     side, count, batch, widest, _ = SHAPES[rng.choice(len(SHAPES), p=[shape[-1] for shape in SHAPES])]
-    stacks = [draw_stack(photos, count, side, widest, rng) for _ in range(batch)]
+    stacks = [draw_stack(photos, count, side, widest, rng) for _ in range(factor * batch)]
     return Stack(*map(torch.stack, zip(*stacks, strict=True)))
 
 
@@ -86,4 +86,5 @@ def fit(
     network: FocusNetwork, photos: Photos, validate: Validate, checkpoint: Path, args: argparse.Namespace
 ) -> TrainingProgress:
     loss = partial(batch_loss, bfloat16=args.bfloat16)
-    return train_on(network, loss, partial(draw_batch, photos), validate, checkpoint, args, LEARNING_RATE)
+    draw = partial(draw_batch, photos, factor=args.batch_factor)
+    return train_on(network, loss, draw, validate, checkpoint, args, LEARNING_RATE, recorded=True)

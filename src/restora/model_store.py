@@ -35,6 +35,7 @@ class Interface:
     input_side: int = 0  # The side of its square input, or 0 if it takes any size.
     stages: int = 1  # How many times a solver calls it.
     precision: Literal["float32", "bfloat16"] = "float32"  # The lowest precision that it may compute in.
+    recordable: bool = False  # Whether a CUDA graph can record it.
 
 
 INTERFACE_VERSION = 2  # The latest that this release can serve.

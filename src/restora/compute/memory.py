@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import torch
 
+from restora.compute.graphs import forget_graphs
+
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
@@ -40,6 +42,7 @@ def free_gpu_memory() -> None:
     Call it after the `except` block has ended: until then, the traceback holds the failed work's tensors.
     """
     if torch.cuda.is_initialized():
+        forget_graphs()
         gc.collect()
         torch.backends.cuda.cufft_plan_cache.clear()
         torch.cuda.empty_cache()

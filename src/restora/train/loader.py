@@ -39,6 +39,7 @@ class Loader:
             sampler=itertools.count(first_step),
             num_workers=self.processes,
             collate_fn=lambda item: item,
+            pin_memory=device.type == "cuda" and self.processes > 0,
             # Forked processes share the photos, where spawned ones would each get a copy.
             multiprocessing_context="fork" if self.processes else None,
             generator=torch.Generator(),  # Otherwise it draws from torch's global generator.

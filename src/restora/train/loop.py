@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from restora.compute.graphs import replayed
 from restora.train.average import WeightAverage
 from restora.train.loader import Loader
 from restora.train.muon import ConvMuon
@@ -56,6 +57,7 @@ def train(
     report: Callable[[TrainingProgress], None] | None = None,
     validate: Validate | None = None,
     loader: Loader | None = None,
+    recorded: bool = False,
 ) -> TrainingProgress:
     """Train until `minutes` are spent, earlier runs included, and leave the averaged weights in `model`.
 
@@ -67,6 +69,8 @@ def train(
             a NumPy generator that depends on the seed and the step alone.
         learning_rate: It stays constant and then falls to zero, so a larger budget can continue a run.
         validate: The loss on held-out data. It is logged for the averaged weights at each checkpoint.
+        recorded: On a GPU, replay the loss and its gradient as CUDA graphs. The batches must then be named
+            tuples of tensors, in a few shapes.
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     parameters = list(model.parameters())
@@ -81,6 +85,13 @@ def train(
     def clock() -> float:
         return time.monotonic() if on_gpu else time.process_time() + loader.processor_seconds
 
+    def backward(batch: Any) -> Tensor:
+        model.zero_grad(set_to_none=not recorded)  # A graph writes to the tensors that it was recorded with.
+        return _backward(loss_of(batch), parameters)
+
+    def backward_of_parts(kind: type, *parts: Tensor) -> list[Tensor]:
+        return [backward(kind(*parts))]
+
     model.train()
     earlier, started, saved_at = progress, clock(), time.monotonic()
     losses: list[Tensor] = []
@@ -89,8 +100,9 @@ def train(
         while progress.minutes < minutes and not terminated.is_set():
             warm = min((progress.steps + 1) / WARM_UP_STEPS, 1)
             cool = min((1 - progress.minutes / minutes) / COOL_DOWN_SHARE, 1)
-            model.zero_grad()
-            losses.append(_step(loss_of(next(batches)), parameters, optimisers, learning_rate * warm * cool))
+            batch = next(batches)
+            losses += replayed(backward_of_parts, type(batch), *batch) if recorded else [backward(batch)]
+            _step(optimisers, learning_rate * warm * cool)
             latest.append(losses[-1])
             average.update(progress.steps)
             spent = (clock() - started) / 60
@@ -124,13 +136,8 @@ def _optimisers(model: nn.Module, learning_rate: float) -> list[torch.optim.Opti
     return [ConvMuon([p for p in filters if p.requires_grad], learning_rate), adam]
 
 
-def _step(
-    loss: Tensor,
-    parameters: list[nn.Parameter],
-    optimisers: list[torch.optim.Optimizer],
-    learning_rate: float,
-) -> Tensor:
-    """Update the weights, and return the loss, or NaN if its gradient was not finite."""
+def _backward(loss: Tensor, parameters: list[nn.Parameter]) -> Tensor:
+    """Compute the clipped gradient, and return the loss, or NaN if its gradient was not finite."""
     value = loss.detach().clone()  # A CUDA graph reuses the memory of its output.
     loss.backward()
     norm = nn.utils.clip_grad_norm_(parameters, 1.0)
@@ -139,11 +146,14 @@ def _step(
     for parameter in parameters:
         if parameter.grad is not None:
             parameter.grad.nan_to_num_(0, 0, 0)
+    return value.where(norm.isfinite(), torch.nan)
+
+
+def _step(optimisers: list[torch.optim.Optimizer], learning_rate: float) -> None:
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             group["lr"] = learning_rate
         optimiser.step()
-    return value.where(norm.isfinite(), torch.nan)
 
 
 def _check_finite(losses: deque[Tensor], progress: TrainingProgress) -> None:

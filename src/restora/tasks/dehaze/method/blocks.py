@@ -82,10 +82,10 @@ class Refine(nn.Module):
     def __init__(self, inputs: int, cues: int) -> None:
         super().__init__()
         # It works on 2 x 2 cells, which costs less than convolutions at the finer size.
-        self.read = nn.Conv2d(cues, 32, 2, stride=2)
-        self.guide = nn.Conv2d(inputs, 32, 1)
-        self.blend = nn.Conv2d(32, 16, 3, padding=1)
-        self.write = zeroed(nn.Conv2d(16, 3 * 4, 1))
+        self.read = nn.Conv2d(cues, 48, 2, stride=2)
+        self.guide = nn.Conv2d(inputs, 48, 1)
+        self.blend = nn.Conv2d(48, 32, 3, padding=1)
+        self.write = zeroed(nn.Conv2d(32, 3 * 4, 1))
 
     def forward(self, x: Tensor, cues: Tensor) -> Tensor:
         x = F.leaky_relu(self.blend(F.relu(self.read(cues) + self.guide(x))), 0.1)

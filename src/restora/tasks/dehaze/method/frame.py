@@ -1,6 +1,7 @@
 """Dehaze a whole photo: the network sees a thumbnail, and its maps are applied strip by strip."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.compute.constants import constant
+from restora.compute.graphs import replayed
 from restora.compute.memory import in_batches
 from restora.compute.parallel import parallel_map
 from restora.compute.pixels import download, normalized, quantized, to_planes, upload
@@ -67,6 +69,15 @@ def plan_for(network: Any, pixels: np.ndarray, device: torch.device, mirror: boo
     """
     side = network.interface.input_side
     thumbnail = to_planes(resize(pixels, side, side), device)[None]
+    run = replayed if network.interface.recordable else operator.call
+    maps, mean, flat, score = run(_planned, network, thumbnail, mirror)
+    if not np.isfinite(haze_score := float(score)):
+        raise FloatingPointError("The network gave no finite result.")
+    return HazePlan(maps, mean, flat, haze_score)
+
+
+def _planned(network: Any, thumbnail: Tensor, mirror: bool) -> list[Tensor]:
+    """The fields of a `HazePlan`."""
     maps, score = _predict(network, thumbnail, mirror)
     # A photo of one flat colour has no scene to restore.
     score = score.masked_fill(thumbnail.std((2, 3)).max() < FLAT_RMS, 0)
@@ -74,10 +85,7 @@ def plan_for(network: Any, pixels: np.ndarray, device: torch.device, mirror: boo
     # In a grey sky, a faint tint belongs to the haze, and must not be amplified into a colour cast.
     tint = flat[:, :3].amax(1, keepdim=True) - flat[:, :3].amin(1, keepdim=True)
     maps[:, -1:].lerp_(torch.ones_like(tint), 0.8 * flat[:, 3:] * ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1))
-    haze_score = float(score.where(maps.sum().isfinite(), torch.nan))
-    if not np.isfinite(haze_score):
-        raise FloatingPointError("The network gave no finite result.")
-    return HazePlan(maps, mean_colour(thumbnail), flat, haze_score)
+    return [maps, mean_colour(thumbnail), flat, score.where(maps.sum().isfinite(), torch.nan)]
 
 
 def plan_with(maps: Tensor, mean: Tensor, pixels: np.ndarray) -> HazePlan:

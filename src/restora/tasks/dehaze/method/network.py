@@ -13,7 +13,7 @@ from restora.tasks.dehaze.method.fusion import derived_images, fuse_candidates, 
 from restora.tasks.dehaze.method.scene_encoder import SCENE_WIDTHS, SceneEncoder
 
 THUMBNAIL = 256  # Every photo is resized to this square, so its size does not affect the result.
-WIDTHS = (16, 32, 64, 96)  # At 64, 32, 16 and 8 pixels a side.
+WIDTHS = (32, 48, 80, 96)  # At 64, 32, 16 and 8 pixels a side.
 INPUTS = 12
 PASSES = 2
 QUANTILES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.93, 0.98, 0.999)
@@ -22,7 +22,7 @@ QUANTILES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.93, 0.98, 0.999)
 class DehazeNetwork(nn.Module):
     """Each pass sees the result of the pass before, and adds a correction to its maps."""
 
-    interface = Interface(version=2, input_side=THUMBNAIL)
+    interface = Interface(version=2, input_side=THUMBNAIL, recordable=True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -157,4 +157,5 @@ def _block_minimum(x: Tensor) -> Tensor:
 
 
 def _quantiles(ranked: Tensor, shares: list[float]) -> Tensor:
-    return ranked[:, :, [int(share * ranked.shape[2]) for share in shares]].flatten(1)
+    # A list of indices would be copied from the host, which a CUDA graph cannot record.
+    return torch.stack([ranked[:, :, int(share * ranked.shape[2])] for share in shares], 2).flatten(1)

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.nn import functional as F
 
+from restora.compute.constants import constant
 from restora.heartbeat import heartbeat
-from restora.tasks.deblur.method.blind.proposal import about_origin
+from restora.tasks.deblur.method.blind.kernel_fit import best_kernels, transfer
+from restora.tasks.deblur.method.fourier import power_of, roughness
 
 STEP = 2**0.5
 COARSEST_PX = 40  # The shorter side at the first level.
@@ -24,15 +25,18 @@ ROUNDS = 5
 GROWTH = 2  # Pixels a round. With more room, the kernel fills with the scene's own echoes.
 FAINT, CLEAR = 0.04, 0.09  # Shares of its peak. What is faint counts only near what is clear.
 ISLAND = 0.1
-RIDGE = 0.03
 FIRST_COST, LAST_COST = 4e-3, 4e-4  # Of an edge, against squared error.
 
 
 @torch.inference_mode()
 def estimate_kernel(
-    grey: np.ndarray, clipped: np.ndarray, longest: int, progress: Callable[[float], None]
+    grey: np.ndarray,
+    clipped: np.ndarray,
+    longest: int,
+    device: torch.device,
+    progress: Callable[[float], None],
 ) -> np.ndarray:
-    """The kernel of `grey`, (H, W). `clipped` is 1 on highlights."""
+    """The kernel of `grey`, (H, W). `clipped` is 1 on highlights. The transforms run on `device`."""
     height, width = grey.shape
     levels = max(math.floor(math.log(min(height, width) / COARSEST_PX, STEP)), 0)
     kernel, scale = np.pad(np.ones((1, 1), np.float32), 2), STEP**-levels
@@ -43,13 +47,11 @@ def estimate_kernel(
         region = _busiest(grey, clipped, region, round(WINDOW / scale))
         left, top, wide, tall = region
         size = round(wide * scale), round(tall * scale)
-        image, lit = (
-            torch.from_numpy(
-                cv2.resize(x[top : top + tall, left : left + wide], size, interpolation=cv2.INTER_AREA)
-            )
+        part, lit = (
+            cv2.resize(x[top : top + tall, left : left + wide], size, interpolation=cv2.INTER_AREA)
             for x in (grey, clipped)
         )
-        image = image * (0.22 / (image.std() + 0.02))
+        image = constant(part * (0.22 / (part.std() + 0.02)), device)
         most = min(2 * math.ceil(longest * scale / 2) + 3, min(size) // 6 * 2 + 1)
         rounds = ROUNDS * (1 if level else 2)
         for done in range(rounds):
@@ -81,34 +83,21 @@ def framed(kernel: np.ndarray, margin: int, most: int) -> np.ndarray:
     return part / part.sum() if part.any() else np.pad(np.ones((1, 1), np.float32), reach)
 
 
-def fit_kernel(image: Tensor, sharp: Tensor, lit: Tensor, start: np.ndarray) -> np.ndarray:
+def fit_kernel(image: Tensor, sharp: Tensor, lit: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The kernel, nowhere negative, that best turns the gradients `sharp`, (2, H, W), into `image`'s."""
-    side, reach = len(start), len(start) // 2
+    reach = len(start) // 2
     # Clipped light spreads further than its value says, and the frame's edge hides part of the blur.
-    usable = torch.from_numpy(cv2.dilate(lit.numpy(), np.ones((reach | 1, reach | 1))) < 0.3)
+    usable = cv2.dilate(lit, np.ones((reach | 1, reach | 1))) < 0.3
     for strip in (slice(reach), slice(-reach - 1, None)):
         usable[strip] = usable[:, strip] = False
     size = [next_fast_len(extent, True) for extent in image.shape]
-    spectrum = torch.fft.rfft2(sharp * usable, size)
-    pull = about_origin(
-        torch.fft.irfft2((torch.fft.rfft2(gradients(image), size) * spectrum.conj()).sum(0), size), reach
-    )
-    spread = about_origin(
-        torch.fft.irfft2((torch.fft.rfft2(sharp, size) * spectrum.conj()).real.sum(0), size), 2 * reach
-    )
-    small = [next_fast_len(2 * side, True)] * 2
-    power = torch.fft.rfft2(
-        F.pad(spread, [0, small[0] - len(spread)] * 2).roll((-2 * reach, -2 * reach), (0, 1))
-    ).real
-    power = power.clamp(min=0) + RIDGE * spread.max() + 1e-9
-
-    kernel = ahead = torch.from_numpy(start)
-    rate = 1 / power.max()
-    for done in range(50):  # Projected gradients with momentum.
-        slope = torch.fft.irfft2(torch.fft.rfft2(ahead, small) * power, small)[:side, :side] - pull
-        kernel, before = (ahead - rate * slope).clamp_(min=0), kernel
-        ahead = kernel.lerp(before, -done / (done + 3))
-    return kernel.numpy() if kernel.max() > 1e-6 else start
+    spectrum = torch.fft.rfft2(sharp * constant(usable, image.device, torch.bool), size).conj()
+    cross = (torch.fft.rfft2(gradients(image), size) * spectrum).sum(0, True)
+    auto = (torch.fft.rfft2(sharp, size) * spectrum).real.sum(0, True)
+    cross, auto = (torch.fft.irfft2(x, size) for x in (cross, auto))
+    kernel = best_kernels(cross, auto, constant(start[None], image.device))
+    found: np.ndarray = kernel[0].cpu().numpy()
+    return found if found.max() > 1e-6 else start
 
 
 def gradients(image: Tensor) -> Tensor:
@@ -121,13 +110,12 @@ def _sharp_edges(image: Tensor, kernel: np.ndarray, cost: float) -> Tensor:
     wrapped = image
     for _ in range(2):  # Bridge each edge to the opposite one, since the FFT wraps round.
         gap = 2 * next_fast_len((len(wrapped) + len(kernel) + 9) // 2, True) - len(wrapped)
-        wrapped = torch.cat([wrapped, wrapped[-1].lerp(wrapped[0], torch.linspace(0, 1, gap)[:, None])]).T
-    shape, reach = wrapped.shape, len(kernel) // 2
-    placed = F.pad(torch.from_numpy(kernel), [0, shape[1] - len(kernel), 0, shape[0] - len(kernel)])
-    transfer = torch.fft.rfft2(placed.roll((-reach, -reach), (0, 1)))
-    fy, fx = torch.fft.fftfreq(shape[0])[:, None], torch.fft.rfftfreq(shape[1])
-    roughness = 4 * (torch.sin(torch.pi * fy).square() + torch.sin(torch.pi * fx).square())
-    power, data = transfer.abs().square(), torch.fft.rfft2(wrapped) * transfer.conj()
+        bridge = wrapped[-1].lerp(wrapped[0], torch.linspace(0, 1, gap, device=image.device)[:, None])
+        wrapped = torch.cat([wrapped, bridge]).T
+    tall, wide = wrapped.shape
+    blur = transfer(constant(kernel[None], image.device), tall, wide)[0, 0]
+    rough = roughness(tall, wide, image.device)[:, : blur.shape[1]]
+    power, data = power_of(blur), torch.fft.rfft2(wrapped) * blur.conj()
 
     estimate, weight = wrapped.contiguous(), 2 * cost
     while True:
@@ -138,7 +126,7 @@ def _sharp_edges(image: Tensor, kernel: np.ndarray, cost: float) -> Tensor:
         divergence = (edges[0].roll(1, 1) + edges[1].roll(1, 0)).sub_(edges[0]).sub_(edges[1])
         spectrum = torch.view_as_real(torch.fft.rfft2(divergence).mul_(weight).add_(data))
         estimate = torch.fft.irfft2(
-            torch.view_as_complex(spectrum.div_(power.add(roughness, alpha=weight)[..., None]))
+            torch.view_as_complex(spectrum.div_(power.add(rough, alpha=weight)[..., None]))
         )
         weight *= 2
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from restora.heartbeat import heartbeat
+from restora.tasks.deblur.method.blind.kernel_fit import best_kernels, transfer
 
 REACH = 31  # Kernels are (B, 63, 63), with their origin in the middle.
 SIDE = 2 * REACH + 1
@@ -15,8 +16,6 @@ GAMMAS = (1.0, 2.2)  # A photo does not say which curve its blur acted under, so
 FIT_GAMMA = 1.5  # In fully linear light, the few brightest edges would outweigh all the rest.
 TOE = 0.03  # Keeps the slope of the gamma curve finite at black.
 CLIPPED = 0.97
-FIT_ROUNDS = 50
-RIDGE = 0.03
 FAINT = 0.08  # Of a kernel's peak. What lies below is mostly noise.
 
 
@@ -29,20 +28,8 @@ def fit_kernels(photo: Tensor, estimate: Tensor) -> Tensor:
     size = max(height, 2 * SIDE + 2), max(width, 2 * SIDE + 2)
     blurred = torch.fft.rfft2(_gradients(photo) * taper, size)
     sharp = torch.fft.rfft2(_gradients(estimate) * taper * (1 - 0.9 * clipped), size)
-    rhs = about_origin(torch.fft.irfft2((blurred * sharp.conj()).sum(1), size), REACH)
-    autocorrelation = about_origin(torch.fft.irfft2((sharp * sharp.conj()).sum(1), size), 2 * REACH)
-
-    small = 2 * SIDE + 2, 2 * SIDE + 2
-    power = transfer(autocorrelation, *small)[:, 0].real.clamp(min=0)
-    power += RIDGE * autocorrelation.amax((1, 2), keepdim=True) + 1e-9
-    rate = 1 / power.amax((1, 2), keepdim=True)
-    keep, rhs = 1 - rate * power, rate * rhs
-    kernels = ahead = torch.zeros_like(rhs)
-    for done in range(FIT_ROUNDS):  # Projected gradients with momentum.
-        moved = torch.fft.irfft2(torch.fft.rfft2(ahead, small) * keep, small)[:, :SIDE, :SIDE]
-        kernels, before = (moved + rhs).clamp_(min=0), kernels
-        ahead = kernels.lerp(before, -done / (done + 3))
-    return cleaned(kernels)
+    cross, auto = (torch.fft.irfft2((x * sharp.conj()).sum(1), size) for x in (blurred, sharp))
+    return cleaned(best_kernels(cross, auto, photo.new_zeros(len(photo), SIDE, SIDE)))
 
 
 def cleaned(kernels: Tensor) -> Tensor:
@@ -89,13 +76,6 @@ def propose(photo: Tensor, estimate: Tensor, kernels: Tensor) -> Tensor:
     return torch.cat([estimate - photo, *steps, 2 * misfit], 1)
 
 
-def transfer(kernels: Tensor, height: int, width: int) -> Tensor:
-    """The spectra, (B, 1, height, width // 2 + 1), of odd square kernels with their origin in the middle."""
-    side = kernels.shape[1]
-    placed = F.pad(kernels, [0, width - side, 0, height - side])
-    return torch.fft.rfft2(placed.roll((-(side // 2), -(side // 2)), (1, 2)))[:, None]
-
-
 def _regularization(misfit: Tensor, estimate: Tensor) -> Tensor:
     """It grows with the noise, which is what is finest in the misfit, and falls with the scene's contrast."""
     noise = 0.6 * misfit.diff(dim=2).diff(dim=3).abs().mean((1, 2, 3), keepdim=True)
@@ -122,8 +102,3 @@ def _taper(side: int, like: Tensor) -> Tensor:
     """It fades over a quarter of the side at each end, so that the window's edge is no edge to the fit."""
     at = (torch.arange(side, device=like.device) + 0.5) / side
     return torch.sin(2 * torch.pi * torch.minimum(at, 1 - at).clamp(max=0.25))
-
-
-def about_origin(wrapped: Tensor, reach: int) -> Tensor:
-    """The values within `reach` of the origin of planes that wrap round, with the origin in the middle."""
-    return wrapped.roll((reach, reach), (-2, -1))[..., : 2 * reach + 1, : 2 * reach + 1]

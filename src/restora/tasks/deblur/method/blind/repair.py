@@ -105,7 +105,7 @@ def edge_kernel_of(passes: Passes) -> Tensor:
     """The one kernel that the photo's edges give."""
     photo = passes.photo
     grey, clipped = (x.cpu().numpy() for x in (photo.mean(0), (photo.amax(0) > 0.98).float()))
-    return torch.from_numpy(estimate_kernel(grey, clipped, REACH, lambda _: passes.tick()))
+    return torch.from_numpy(estimate_kernel(grey, clipped, REACH, photo.device, lambda _: passes.tick()))
 
 
 def by_one_kernel(passes: Passes, solver: Any, kernel: Tensor) -> tuple[Tensor, Tensor, BlurMaps]:
