@@ -10,7 +10,7 @@ import numpy as np
 from restora.media.upload import Readable
 
 # This is part of each checkpoint's name. Raise it when their meaning changes, so that older ones are ignored.
-FORMAT = 3
+FORMAT = 4
 
 
 class Checkpoints(Protocol):

@@ -16,7 +16,7 @@ from restora.engine.clip import MemoryClip
 from restora.engine.context import RunContext
 from restora.engine.frames import Frames, VideoFrame
 from restora.limits import Limits
-from restora.media.image.colour.curves import HLG, PQ, hlg_to_light, pq_to_light
+from restora.media.image.colour.curves import HDR_CURVES, HLG, PQ
 from restora.media.video.colour import VideoColour
 from restora.model_store import ModelStore
 from restora.tasks.dehaze.method.frame import dehaze, plan_for
@@ -141,16 +141,28 @@ def test_the_look_does_not_depend_on_how_a_frame_is_stored(restore, bits, subsam
     assert psnr(np.rot90(luma_of(result), turns), luma_of(expected)) > 32
 
 
-@pytest.mark.parametrize(("transfer", "to_light"), [(PQ, pq_to_light), (HLG, hlg_to_light)])
-def test_hdr_is_judged_and_dehazed_as_it_is_shown(restore, transfer, to_light):
+def hdr_frame(light, transfer, number=0):
     levels, colour = np.linspace(0, 1, 4096), VideoColour(10, matrix=6, transfer=transfer)
-    white = hlg_to_light(np.array([0.75]))
-    clear, foggy = (
-        frame_of(255 * np.interp(white * (x / 255) ** 2.2, to_light(levels), levels), colour=colour)
-        for x in (CLEAR, HAZY)
-    )
+    return frame_of(255 * np.interp(light, HDR_CURVES[transfer](levels), levels), number, colour)
+
+
+@pytest.mark.parametrize("transfer", [PQ, HLG])
+@pytest.mark.parametrize("white", [1, 3])
+def test_hdr_is_judged_and_dehazed_as_it_is_shown(restore, transfer, white):
+    clear, foggy = (hdr_frame(white * (x / 255) ** 2.2, transfer) for x in (CLEAR, HAZY))
     np.testing.assert_array_equal(restore([clear])[0].luma(), clear.luma())
-    assert psnr(luma_of(restore([foggy])[0]), luma_of(clear)) > psnr(luma_of(foggy), luma_of(clear)) + 4
+    assert psnr(luma_of(restore([foggy])[0]), luma_of(clear)) > psnr(luma_of(foggy), luma_of(clear)) + 9
+
+
+@pytest.mark.parametrize("transfer", [PQ, HLG])
+def test_a_lamp_that_lights_up_in_hdr_stays_bright_and_leaves_the_rest_as_it_was(restore, transfer):
+    dark = (HAZY / 255) ** 2.2
+    lit = dark.copy()
+    lit[:24, :32] = 4
+    frames = [hdr_frame(lit if number >= 20 else dark, transfer, number) for number in range(60)]
+    results = [luma_of(frame) for frame in restore(frames)]
+    assert results[-1][4:20, 4:28].min() > luma_of(hdr_frame(0 * lit + 2.5, transfer)).max()
+    assert results[-1][60:].mean() == pytest.approx(results[0][60:].mean(), abs=4)
 
 
 @pytest.mark.parametrize(("down", "across"), [(20, 0), (0, 160), (10, 30)])

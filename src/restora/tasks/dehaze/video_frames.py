@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from restora.engine.frames import VideoFrame
-from restora.media.image.colour.curves import PQ, hlg_to_light, pq_to_light
+from restora.media.image.colour.curves import HDR_CURVES, USUAL_GAMMA
 from restora.media.video.colour import VideoColour
 from restora.tasks.dehaze.bars import between_bars
 from restora.tasks.dehaze.method.frame import HazePlan, plan_for, resize
@@ -24,11 +24,12 @@ LUMA_SHARES = {1: BT709, 4: (0.3, 0.11), 5: BT601, 6: BT601, 7: (0.212, 0.087), 
 NOISE = 0.5 / 255  # Detail that is fainter than this in the reduced picture is not amplified. Set by hand.
 MAX_GAIN = 6.0
 NO_FLICKER = np.zeros(3)
+LAMP_RATIO = 1.15  # What is this many times as bright as most of an HDR frame is a lamp or a glint, not haze.
 
 
 class ReducedFrame:
     def __init__(self, frame: VideoFrame, flicker: np.ndarray = NO_FLICKER) -> None:
-        """`flicker`, a share of white for each plane, is taken out of `pixels` and of the changed frame."""
+        """`flicker`, a share of white for each plane, is taken out of the picture and of the changed frame."""
         self.frame, colour = frame, frame.colour
         self.flicker = np.float32(colour.white) * flicker.astype(np.float32)
         height, width = frame.planes[0].shape
@@ -38,17 +39,33 @@ class ReducedFrame:
         self.to_rgb = _rgb_matrix(colour, is_hd=min(height, width) > 576)
         steady = [plane - level for plane, level in zip(self.planes, self.flicker, strict=True)]
         rgb = cv2.transform(cv2.merge(steady), 65535 * self.to_rgb)
-        stored = _to_uint16(rgb)
-        shown = _pq_tables()[0][stored] if colour.transfer == PQ else stored
-        self.pixels = np.ascontiguousarray(np.rot90(shown, frame.turns))  # (h, w, 3) uint16, upright.
+        self.stored = np.ascontiguousarray(np.rot90(_to_uint16(rgb), frame.turns))
+        self.hdr_curve = _hdr_curve(colour.transfer) if colour.transfer in HDR_CURVES else None
 
-    def changed_to(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """The frame's planes, changed as `self.pixels` were."""
-        before, after = (np.rot90(x, -self.frame.turns) for x in (self.pixels, pixels))
-        if self.frame.colour.transfer == PQ:
-            before, after = _pq_tables()[1][before], _pq_tables()[1][after]
-        # Only the difference is converted back, so that values outside RGB's range are kept.
-        difference = np.subtract(after, before, dtype=np.float32, order="C")
+    def own_white(self) -> float:
+        """The level of `hdr_curve` that an ordinary picture of this frame would show as white."""
+        if self.hdr_curve is None:
+            return 1.0
+        most, brightest = np.percentile(self.hdr_curve[self.stored.max(2)], [80, 98])
+        return float(max(min(brightest, LAMP_RATIO * most), 1))
+
+    def picture(self, white: float) -> np.ndarray:
+        """(h, w, 3) uint16, upright. HDR is dimmed until `white` is white.
+
+        To compress its highlights instead would bend the law by which haze adds light.
+        """
+        if self.hdr_curve is None:
+            return self.stored
+        return _to_uint16(self.hdr_curve[self.stored] * (65535 / white))
+
+    def changed_to(self, picture: np.ndarray, white: float) -> list[np.ndarray]:
+        """The frame's planes, changed as `self.picture(white)` was."""
+        # Only the difference is converted back, so that highlights and values outside RGB's range are kept.
+        difference = np.subtract(picture, self.picture(white), dtype=np.float32)
+        if self.hdr_curve is not None:
+            shown = self.hdr_curve[self.stored] + difference * (white / 65535)
+            difference = np.subtract(np.searchsorted(self.hdr_curve, shown), self.stored, dtype=np.float32)
+        difference = np.ascontiguousarray(np.rot90(difference, -self.frame.turns))
         changes = cv2.split(cv2.transform(difference, np.linalg.inv(65535 * self.to_rgb[:, :3])))
         slope = self._slope(changes[0])
         planes, top = list(self.frame.planes), 2**self.frame.colour.bits - 1
@@ -74,7 +91,8 @@ class ReducedFrame:
 
 def plan_for_frame(network: Any, frame: VideoFrame, device: torch.device) -> HazePlan:
     """The plan, with its haze score, for one frame as it is shown."""
-    return plan_for(network, ReducedFrame(between_bars(frame)).pixels, device, mirror=False)
+    reduced = ReducedFrame(between_bars(frame))
+    return plan_for(network, reduced.picture(reduced.own_white()), device, mirror=False)
 
 
 def _reduced(plane: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -100,8 +118,6 @@ def _rgb_matrix(colour: VideoColour, is_hd: bool) -> np.ndarray:
 
 
 @cache
-def _pq_tables() -> tuple[np.ndarray, np.ndarray]:
-    """From 16-bit PQ to HLG, and back. HLG looks like an ordinary picture to the network, but PQ looks hazy."""
-    levels = np.linspace(0, 1, 65536)
-    pq, hlg = pq_to_light(levels), hlg_to_light(levels)
-    return _to_uint16(65535 * np.interp(pq, hlg, levels)), _to_uint16(65535 * np.interp(hlg, pq, levels))
+def _hdr_curve(transfer: int) -> np.ndarray:
+    """Each 16-bit value in an ordinary picture's gamma, with diffuse white at 1."""
+    return (HDR_CURVES[transfer](np.linspace(0, 1, 65536)) ** (1 / USUAL_GAMMA)).astype(np.float32)

@@ -69,12 +69,12 @@ class DehazeVideo(VideoStep["DehazeVideoParams", ClipPlan]):
         at = bisect_right(keyframes, frame.number, key=lambda keyframe: keyframe.number)
         first, second = keyframes[at - 1], keyframes[min(at, len(keyframes) - 1)]
         picture = between_bars(frame)
-        maps, mean = (
-            upload(x, self.model.device) for x in between(first, second, frame.number, frame_proxy(picture))
-        )
+        *arrays, white = between(first, second, frame.number, frame_proxy(picture))
+        maps, mean = (upload(x, self.model.device) for x in arrays)
         reduced = ReducedFrame(picture, plan.flicker[frame.number])
-        pixels = dehaze(reduced.pixels, plan_with(maps[None], mean.view(1, 3, 1, 1), reduced.pixels), amount)
-        result = with_picture(frame, reduced.changed_to(pixels))
+        hazy = reduced.picture(white)
+        clear = dehaze(hazy, plan_with(maps[None], mean.view(1, 3, 1, 1), hazy), amount)
+        result = with_picture(frame, reduced.changed_to(clear, white))
         return result if plan.mask is None else _blended(frame, result, plan.mask)
 
 

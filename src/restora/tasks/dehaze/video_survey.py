@@ -12,8 +12,16 @@ from restora.engine.clip import Findings, ScannedFrame
 from restora.engine.context import RunContext
 from restora.engine.frames import VideoFrame
 from restora.tasks.dehaze.bars import between_bars
-from restora.tasks.dehaze.method.keyframes import KEYFRAME_S, Keyframe, is_cut, keyframe_of, proxy_of
-from restora.tasks.dehaze.video_frames import plan_for_frame
+from restora.tasks.dehaze.method.frame import plan_for
+from restora.tasks.dehaze.method.keyframes import (
+    KEYFRAME_S,
+    Keyframe,
+    is_cut,
+    keyframe_of,
+    proxy_of,
+    steady_white,
+)
+from restora.tasks.dehaze.video_frames import ReducedFrame
 
 
 class KeyframeStore:
@@ -33,7 +41,10 @@ class KeyframeStore:
     def _load(self, start: int) -> list[Keyframe]:
         arrays = self.context.checkpointed(f"keyframes-{start}", lambda: self.unsaved[start])
         rows = zip(*(arrays[name] for name in Keyframe._fields), strict=True)
-        return [Keyframe(int(number), float(time), *rest) for number, time, *rest in rows]
+        return [
+            Keyframe(int(number), float(time), proxy, maps, mean, float(white))
+            for number, time, proxy, maps, mean, white in rows
+        ]
 
 
 def frame_proxy(frame: VideoFrame) -> np.ndarray:
@@ -54,11 +65,10 @@ def survey_segment(
     def add(frame: VideoFrame, proxy: np.ndarray, starts_shot: bool = False) -> None:
         if keyframes and keyframes[-1].number == frame.number:
             return
-        plan, last = (
-            plan_for_frame(model.network, frame, model.device),
-            None if starts_shot else keyframes[-1],
-        )
-        keyframes.append(keyframe_of(frame.number, frame.time, proxy, plan, last))
+        reduced, last = ReducedFrame(frame), None if starts_shot else keyframes[-1]
+        white = steady_white(reduced.own_white(), frame.time, last)
+        plan = plan_for(model.network, reduced.picture(white), model.device, mirror=False)
+        keyframes.append(keyframe_of(frame.number, frame.time, proxy, plan, white, last))
         for column, value in zip(found.values(), (frame.number, plan.haze_score, starts_shot), strict=True):
             column.append(value)
 

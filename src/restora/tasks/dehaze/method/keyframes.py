@@ -25,6 +25,7 @@ class Keyframe(NamedTuple):
     proxy: np.ndarray  # (PROXY_SIDE, PROXY_SIDE) uint8, grey and upright.
     maps: np.ndarray  # (13, MAP_SIDE, MAP_SIDE) float16
     mean: np.ndarray  # (3,)
+    white: float  # The level that was white to the network. In HDR it can be above 1.
 
 
 def proxy_of(grey: np.ndarray, white: float) -> np.ndarray:
@@ -45,31 +46,40 @@ def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(np.abs(moved[0] - second).mean() > limit)
 
 
+def steady_white(own: float, time: float, last: Keyframe | None) -> float:
+    """The frame's `own` white, averaged with that of the `last` keyframe of its shot."""
+    return own + _share_kept(last, time) * (last.white - own) if last else own
+
+
 def keyframe_of(
-    number: int, time: float, proxy: np.ndarray, plan: HazePlan, last: Keyframe | None
+    number: int, time: float, proxy: np.ndarray, plan: HazePlan, white: float, last: Keyframe | None
 ) -> Keyframe:
     """The frame's own `plan`, averaged with the `last` keyframe of its shot."""
     maps = F.adaptive_avg_pool2d(plan.maps, MAP_SIDE)[0].cpu().numpy()
     mean = plan.mean.flatten().cpu().numpy()
     if last:
-        kept = float(np.exp(-abs(time - last.time) / MEMORY_S))
+        kept = _share_kept(last, time)
         earlier, trust = _follow(last.maps, last.proxy, proxy)
         maps, mean = maps + kept * trust * (earlier - maps), mean + kept * (last.mean - mean)
-    return Keyframe(number, time, proxy, maps.astype(np.float16), mean)
+    return Keyframe(number, time, proxy, maps.astype(np.float16), mean, white)
 
 
 def between(
     first: Keyframe, second: Keyframe, number: int, proxy: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The maps and the mean colour for a frame from `first` up to `second`."""
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The maps, the mean colour and the white for a frame from `first` up to `second`."""
     if number == first.number:
-        return first.maps.astype(np.float32), first.mean
+        return first.maps.astype(np.float32), first.mean, first.white
     share = (number - first.number) / (second.number - first.number)
     (earlier, old_trust), (later, new_trust) = (
         _follow(key.maps, key.proxy, proxy) for key in (first, second)
     )
     old, new = (1 - share) * (old_trust + 0.05), share * (new_trust + 0.05)
-    return earlier + new / (old + new) * (later - earlier), first.mean + share * (second.mean - first.mean)
+    maps, mean = (
+        earlier + new / (old + new) * (later - earlier),
+        first.mean + share * (second.mean - first.mean),
+    )
+    return maps, mean, first.white + share * (second.white - first.white)
 
 
 def steady_levels(scores: np.ndarray, starts_shot: np.ndarray) -> np.ndarray:
@@ -84,6 +94,10 @@ def flicker_of(means: np.ndarray, shot_starts: np.ndarray) -> np.ndarray:
     shots = np.split(means, shot_starts[1:].astype(int))
     smooth = np.concatenate([gaussian_filter1d(shot, 2, axis=0, mode="nearest") for shot in shots])
     return (means - smooth).clip(-MAX_FLICKER, MAX_FLICKER)
+
+
+def _share_kept(last: Keyframe, time: float) -> float:
+    return float(np.exp(-abs(time - last.time) / MEMORY_S))
 
 
 def _follow(maps: np.ndarray, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
