@@ -58,10 +58,8 @@ def measure(runner: LocalRunner, case: str, folder: Path) -> list[tuple[float, s
         paths = [shaky_clip(folder / "in.mp4", 2)]
     else:
         uploads, usual = uploads_for(name, height, width)
-        paths, fields = (
-            [folder / f"{index}.jpg" for index in range(len(uploads))],
-            usual if fields is None else fields,
-        )
+        paths = [folder / f"{index}.jpg" for index in range(len(uploads))]
+        fields = usual if fields is None else fields
         for path, upload in zip(paths, uploads, strict=True):
             path.write_bytes(upload)
     task = TASKS[name]

@@ -47,10 +47,8 @@ def tiny(folder: Path) -> Row:
         calls.clear()
         gc.collect()  # Celery's results call their Redis as they go.
     ours, durable, volatile = (statistics.median(times) for times in zip(*rounds, strict=True))
-    work, remark = (
-        "Classify 32 pixels square, with `Prefer: wait`",
-        f"{volatile / ours:.2f} if the peer's Redis keeps nothing",
-    )
+    work = "Classify 32 pixels square, with `Prefer: wait`"
+    remark = f"{volatile / ours:.2f} if the peer's Redis keeps nothing"
     return Row(work, "A no-op Celery round trip", (ours, durable), quality=remark)
 
 

@@ -137,10 +137,8 @@ def exiftool(paths: list[Path], *options: str) -> dict[Path, Tags]:
         if "QuickTime:ColorPrimaries" in tags and (
             first := re.search(rb"nclx\0(.)\0(.)", Path(name).read_bytes(), re.DOTALL)
         ):
-            tags["QuickTime:ColorPrimaries"], tags["QuickTime:TransferCharacteristics"] = (
-                first[1][0],
-                first[2][0],
-            )
+            tags["QuickTime:ColorPrimaries"] = first[1][0]
+            tags["QuickTime:TransferCharacteristics"] = first[2][0]
     return {path: found.get(str(path.absolute()), {}) for path in paths}
 
 

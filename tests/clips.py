@@ -139,9 +139,7 @@ def _beep(track, seconds, start_s):
     times = np.arange(round(seconds * track.rate)) / track.rate
     wave = np.float32(0.6 * np.sin(times * 2 * np.pi * 1000) * (np.abs(times - 1.05) < 0.05))
     sound = av.AudioFrame.from_ndarray(wave.repeat(track.channels)[None], "flt", track.layout.name)
-    sound.sample_rate, sound.time_base, sound.pts = (
-        track.rate,
-        Fraction(1, track.rate),
-        round(start_s * track.rate),
-    )
+    sound.sample_rate = track.rate
+    sound.time_base = Fraction(1, track.rate)
+    sound.pts = round(start_s * track.rate)
     return sound

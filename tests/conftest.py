@@ -23,6 +23,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=rank)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("There is no GPU.")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     with loading_for_good():

@@ -54,18 +54,14 @@ def draw_unet_batch(photos: Photos, rng: np.random.Generator) -> UNetBatch:
     """Crops of frames with the paper's blur."""
     samples = []
     for _ in range(BATCH):
-        scene, motion = (
-            photos.crop(CROP + 2 * CROP_MARGIN, rng),
-            paper_motion(int(rng.integers(len(CELLS))), rng),
-        )
+        scene = photos.crop(CROP + 2 * CROP_MARGIN, rng)
+        motion = paper_motion(int(rng.integers(len(CELLS))), rng)
         x, y = motion.center_in(WIDTH, HEIGHT)
         motion = motion.model_copy(
             update={"center": (x - rng.uniform(0, WIDTH - CROP), y - rng.uniform(0, HEIGHT - CROP))}
         )
-        blurred, sharp = (
-            blur_exactly(scene, motion, CROP_MARGIN),
-            scene[CROP_MARGIN:-CROP_MARGIN, CROP_MARGIN:-CROP_MARGIN],
-        )
+        blurred = blur_exactly(scene, motion, CROP_MARGIN)
+        sharp = scene[CROP_MARGIN:-CROP_MARGIN, CROP_MARGIN:-CROP_MARGIN]
         samples.append(
             (to_planes(to_bytes(blurred)), displacements(motion, CROP, CROP), to_planes(to_bytes(sharp)))
         )

@@ -71,10 +71,8 @@ def _example(solver: Any, photos: Photos, rng: np.random.Generator) -> Batch:
     kernel = rasterise(-as_points([path]) - reach, WEIGHTS, 2 * reach + 1, 2 * reach + 1)[0].numpy()
     shot = record(cv2.filter2D(sharp**gamma, -1, kernel).clip(0) ** (1 / gamma), rng)
 
-    device, motion = (
-        next(solver.parameters()).device,
-        UniformMotion(as_points([with_metadata_errors(path, curved, rng)])),
-    )
+    device = next(solver.parameters()).device
+    motion = UniformMotion(as_points([with_metadata_errors(path, curved, rng)]))
     photo, truth = (
         torch.from_numpy(x).permute(2, 0, 1).contiguous().to(device) for x in (shot, sharp.clip(0, 1))
     )

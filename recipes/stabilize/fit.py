@@ -49,10 +49,8 @@ def frequency_loss(warp: Tensor) -> Tensor:
     bent = warp - fitted(warp, 1)
     for axis in (2, 3):  # Mirrored, a field has no edge where it wraps round.
         bent = torch.cat([bent, bent.flip(axis)], axis)
-    fy, fx = (
-        torch.fft.fftfreq(bent.shape[2], device=warp.device),
-        torch.fft.rfftfreq(bent.shape[3], device=warp.device),
-    )
+    fy = torch.fft.fftfreq(bent.shape[2], device=warp.device)
+    fx = torch.fft.rfftfreq(bent.shape[3], device=warp.device)
     weights = 1 - torch.exp(-(fy[:, None] ** 2 + fx**2) / (2 * 0.15**2))
     return _mean_rms(
         torch.view_as_real(torch.fft.rfft2(bent.movedim(4, 2), norm="ortho") * weights).flatten(2, 3)

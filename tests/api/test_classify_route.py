@@ -123,9 +123,7 @@ def test_an_own_model_of_an_earlier_release_still_names_a_class(tmp_path):
     (folder := tmp_path / "files/models").mkdir(parents=True)
     shutil.copy(bundled.folder / entry["file"], folder)
     (folder / "manifest.json").write_text(json.dumps({"format_version": 1, "models": [entry]}))
-    files, runner = (
-        {"image": [Path(__file__).parents[2] / "samples/digit.jpg"]},
-        LocalRunner(Settings(data_dir=tmp_path)),
-    )
+    files = {"image": [Path(__file__).parents[2] / "samples/digit.jpg"]}
+    runner = LocalRunner(Settings(data_dir=tmp_path))
     output = runner.run(TASKS["classify"], files, {"model": "mine"}, tmp_path).output
     assert (output["predictions"][0]["label"], output["matched"]) == ("3", None)

@@ -115,10 +115,8 @@ def test_a_form_gives_its_files_whole_however_it_is_cut_up(tmp_path_factory, con
 @settings(max_examples=200)
 @given(st.integers(0, 150), st.integers(0, 9), st.binary(max_size=6))
 def test_a_damaged_form_is_refused_or_writes_only_its_own_files(tmp_path_factory, at, removed, junk):
-    body, folder = (
-        part(b"images", b"abc", b"a.png") + part(b"align", b"no") + b"--x--\r\n",
-        tmp_path_factory.mktemp("form"),
-    )
+    body = part(b"images", b"abc", b"a.png") + part(b"align", b"no") + b"--x--\r\n"
+    folder = tmp_path_factory.mktemp("form")
     with suppress(HTTPException, InputError):
         parsed(folder, body[:at] + junk + body[at + removed :], 16)
     assert {path.name for path in folder.iterdir()} <= {"images.0"}

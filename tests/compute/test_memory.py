@@ -50,7 +50,6 @@ def test_an_error_that_no_smaller_batch_can_cure_is_raised(error, sizes):
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_batches_shrink_to_fit_a_real_gpu():
     def fill(batch):
         return torch.ones(len(batch), 40 << 20, dtype=torch.uint8, device="cuda").amax().item()

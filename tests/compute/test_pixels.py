@@ -4,13 +4,6 @@ import torch
 
 from restora.compute.pixels import to_pixels, to_planes, upload_all
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_gpu])])
-def device(request):
-    return torch.device(request.param)
-
 
 def noise(dtype, channels=3):
     return np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (9, 14, channels), dtype, endpoint=True)

@@ -44,11 +44,9 @@ def test_a_callers_settings_give_way_and_come_back():
 
 
 def test_calls_that_overlap_keep_the_settings_until_the_last_has_ended():
-    before, first, second = (
-        torch.backends.cudnn.conv.fp32_precision,
-        standard_precision(),
-        standard_precision(),
-    )
+    before = torch.backends.cudnn.conv.fp32_precision
+    first = standard_precision()
+    second = standard_precision()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
@@ -66,7 +64,6 @@ def test_a_function_gives_the_same_inside_a_callers_autocast():
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_convolves_in_full_precision():
     image, kernel = torch.randn(4, 64, 64, 64), torch.randn(64, 64, 3, 3) / 24
     with standard_precision():

@@ -50,9 +50,7 @@ NETWORKS = {
     "fuse": FocusNetwork,
     "stabilize": CascadeNetwork,
 }
-REAL = pytest.param(
-    "real", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
-)
+REAL = pytest.param("real", marks=pytest.mark.cuda)
 
 
 def on_mock_gpu(name):
@@ -88,10 +86,8 @@ def test_a_gpu_gives_what_the_cpu_gives(tmp_path, monkeypatch, job, gpu):
     (tmp_path / "small").write_bytes(encode(blurred_pair(200, 240, rotation=0.02, shift=(9, 2))[0]))
     files = {task.files[0].name: [tmp_path / x if x == "small" else SAMPLES / x for x in inputs]}
     values = values | ({"format": "png"} if task.returns == "image" else {})
-    theirs, ours = (
-        LocalRunner(Settings(device="cpu")),
-        LocalRunner(Settings(device="cuda" if gpu == "real" else "cpu")),
-    )
+    theirs = LocalRunner(Settings(device="cpu"))
+    ours = LocalRunner(Settings(device="cuda" if gpu == "real" else "cpu"))
     if gpu == "mock":
         ours.engine.runtime.device = GPU
         ours.engine.runtime.bundled = {model: on_mock_gpu(model) for model in task.model_names}

@@ -151,10 +151,8 @@ def test_a_reduced_stack_reports_its_alignment_in_the_inputs_coordinates(run):
 def test_a_masked_subjects_own_blur_is_estimated(run):
     sharp, mask, part = to_bytes(scene(400, 400)), np.zeros((400, 400), np.uint8), np.s_[40:200, 90:250]
     photo = sharp.copy()
-    photo[part], mask[part] = (
-        to_bytes(blur_exactly(sharp / 255, MotionSpec(shift=(11, 0)), gamma=2.2))[part],
-        255,
-    )
+    photo[part] = to_bytes(blur_exactly(sharp / 255, MotionSpec(shift=(11, 0)), gamma=2.2))[part]
+    mask[part] = 255
     outcome = run("deblur", image=encode(photo), mask=encode(mask))
     assert psnr(outcome.picture.pixels[part], sharp[part]) > psnr(photo[part], sharp[part]) + 1
     np.testing.assert_array_equal(outcome.picture.pixels[mask == 0], photo[mask == 0])

@@ -151,10 +151,8 @@ def test_unusual_sound_comes_through(tmp_path, name, sound):
 @pytest.mark.parametrize("codec", ["aac", "mp2"])
 @pytest.mark.parametrize("seed", range(4))
 def test_no_damage_to_the_sound_fails_a_job(tmp_path, codec, seed):
-    source, rng = (
-        write_recording(tmp_path / "a.ts", sounds=[(codec, 48_000, "mono")], start_s=20),
-        np.random.default_rng(seed),
-    )
+    source = write_recording(tmp_path / "a.ts", sounds=[(codec, 48_000, "mono")], start_s=20)
+    rng = np.random.default_rng(seed)
     with av.open(source) as given, av.open(path := tmp_path / "in.ts", "w") as damaged:
         streams = [damaged.add_stream_from_template(stream) for stream in given.streams]
         late = 0

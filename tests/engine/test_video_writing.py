@@ -264,13 +264,11 @@ def with_data_track(path):
     def add_track(file):
         packet, track = av.Packet(b"DEVC GPS5 47.3712"), file.add_data_stream("bin_data")
         track.time_base = MILLISECOND
-        packet.stream, packet.time_base, packet.pts, packet.dts, packet.duration = (
-            track,
-            MILLISECOND,
-            0,
-            0,
-            300,
-        )
+        packet.stream = track
+        packet.time_base = MILLISECOND
+        packet.pts = 0
+        packet.dts = 0
+        packet.duration = 300
         return [packet]
 
     return write_recording(path, 12, prepare=add_track)

@@ -49,11 +49,9 @@ def checkpoints(api, job_id):
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
     """A hazy clip that is shaken and smeared, and the clear and steady one."""
-    folder, angles, clear = (
-        tmp_path_factory.mktemp("clips"),
-        tremor(COUNT + 1, 4, 200),
-        data.astronaut()[::2, ::2],
-    )
+    folder = tmp_path_factory.mktemp("clips")
+    angles = tremor(COUNT + 1, 4, 200)
+    clear = data.astronaut()[::2, ::2]
     views = [list(film(hazy(clear), angles[tick:], SIZE, 200))[:COUNT] for tick in range(5)]
     shaken = np.mean(views, 0).round().astype(np.uint8)
     steady = list(film(clear, 0 * angles, SIZE, 200))[:COUNT]

@@ -5,7 +5,6 @@ import threading
 
 import psutil
 import pytest
-import torch
 
 from restora.service.backend import Backend
 from restora.service.jobs import MAX_ATTEMPTS
@@ -18,9 +17,7 @@ from tests.pictures import blurred_pair, encode
 from tests.running import WAIT, Service, clean_environment
 from tests.worker import poisoned_worker
 
-CUDA = pytest.param(
-    "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
-)
+CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])

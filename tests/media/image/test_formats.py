@@ -70,10 +70,8 @@ def test_a_grid_of_more_than_256_tiles_is_read(read, format):
         content = buffer.getvalue()
     heif = Heif.parse(memoryview(content))
     tiles = [heif.add(replace(heif.items[heif.primary], hidden=True)) for _ in range(17 * 17)]
-    layout, size = (
-        struct.pack(">2xBBHH", 16, 16, 1088, 1088),
-        Property(b"ispe", struct.pack(">4xII", 1088, 1088)),
-    )
+    layout = struct.pack(">2xBBHH", 16, 16, 1088, 1088)
+    size = Property(b"ispe", struct.pack(">4xII", 1088, 1088))
     heif.items[heif.primary] = Item(b"grid", [memoryview(layout)], [size], {b"dimg": tiles})
     assert psnr(read(heif.serialize()).pixels, np.tile(tile, (17, 17, 1))) > 30
 

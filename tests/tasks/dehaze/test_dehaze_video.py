@@ -126,10 +126,8 @@ def test_the_inputs_flicker_in_brightness_or_colour_is_removed(restore, wobble):
 
 
 def test_one_misjudged_keyframe_changes_nothing():
-    scores, starts = (
-        np.array([0.1] * 4 + [0.9] + [0.1] * 4 + [0.9] * 4 + [0.2] + [0.9] * 4),
-        np.arange(18) % 9 == 0,
-    )
+    scores = np.array([0.1] * 4 + [0.9] + [0.1] * 4 + [0.9] * 4 + [0.2] + [0.9] * 4)
+    starts = np.arange(18) % 9 == 0
     np.testing.assert_allclose(steady_levels(scores, starts), [0] * 9 + [1] * 9)
 
 

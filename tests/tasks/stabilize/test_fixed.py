@@ -63,10 +63,8 @@ def test_a_caption_is_kept_only_while_it_is_shown():
 def test_a_translucent_logo_stays_in_place_and_has_no_twin():
     logo = cv2.dilate(strokes("NEWS 24", (340, 50)).view(np.uint8), np.ones((2, 2))) > 0
     shaken = views(sway(36))
-    done, plain = (
-        stabilize(np.uint8(shaken + 0.4 * logo * (235 - shaken)), grey=True, borders="fill"),
-        SCENE[70:230, 200:680],
-    )
+    done = stabilize(np.uint8(shaken + 0.4 * logo * (235 - shaken)), grey=True, borders="fill")
+    plain = SCENE[70:230, 200:680]
     assert done.output["fixed"] == ["overlays"]
     near = (cv2.dilate(logo.view(np.uint8), np.ones((21, 21))) > 0) & ~logo
     assert (done.lumas[:, logo].mean(1) > done.lumas[:, near].mean(1) + 30).all()

@@ -192,10 +192,8 @@ def test_the_cascades_windows_join_without_a_seam(network, monkeypatch):
 
 @pytest.mark.parametrize("turns", range(4))
 def test_a_warp_does_the_same_to_a_picture_that_is_stored_turned(turns):
-    upright, warp = (
-        SCENE[:240, :640].copy(),
-        0.8 * MESH.vertices + np.random.default_rng(0).normal([9, -4], 2, (*MESH.shape, 2)),
-    )
+    upright = SCENE[:240, :640].copy()
+    warp = 0.8 * MESH.vertices + np.random.default_rng(0).normal([9, -4], 2, (*MESH.shape, 2))
     stored = np.ascontiguousarray(np.rot90(upright, -turns))
     result = np.rot90(render([stored], as_stored(warp, MESH, turns), [stored.shape])[0], turns)
     assert (

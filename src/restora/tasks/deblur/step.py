@@ -89,10 +89,8 @@ class Deblur(ImageStep["DeblurParams", Motion | Diagnosis]):
             model.network.stages, lambda: deblur(model.network, image, motion, bands, 1.0).image
         )
         blind.try_half_precision(blind.network, lambda: Passes(blind.network, image).restore()[0])
-        detail, features = (
-            model.companions[DETAIL_MODEL],
-            4 * image[None].repeat(1, 4, 1, 1)[:, :FEATURES] - 2,
-        )
+        detail = model.companions[DETAIL_MODEL]
+        features = 4 * image[None].repeat(1, 4, 1, 1)[:, :FEATURES] - 2
         detail.try_half_precision(detail.network, lambda: USUAL_UNIT * detail.network(features))
 
     def _gamma(self) -> float:

@@ -21,10 +21,8 @@ def between_bars(frame: VideoFrame) -> VideoFrame:
     top, bottom = _span(
         (luma[:, left : right : max((right - left) // LINES, 1)] <= limit).mean(1) > 0.5, down
     )
-    whole, chroma = (
-        np.s_[top:bottom, left:right],
-        np.s_[top // down : -(-bottom // down), left // across : -(-right // across)],
-    )
+    whole = np.s_[top:bottom, left:right]
+    chroma = np.s_[top // down : -(-bottom // down), left // across : -(-right // across)]
     return replace(
         frame, planes=[x[at] for x, at in zip(frame.planes[:3], (whole, chroma, chroma), strict=True)]
     )

@@ -38,15 +38,11 @@ class Enlarged:
 
 def features_of(enlarged: Enlarged, rows: slice) -> Tensor:
     """The network's input, (1, 10, h, w), for these rows of the half size."""
-    solved, gamma, whole = (
-        enlarged.solved[None, :, rows],
-        enlarged.gamma,
-        slice(2 * rows.start, 2 * rows.stop),
-    )
-    grey, shown = (
-        solved.mean(1, keepdim=True),
-        enlarged.photo[None, :, whole][..., ::2, ::2].mean(1, keepdim=True),
-    )
+    solved = enlarged.solved[None, :, rows]
+    gamma = enlarged.gamma
+    whole = slice(2 * rows.start, 2 * rows.stop)
+    grey = solved.mean(1, keepdim=True)
+    shown = enlarged.photo[None, :, whole][..., ::2, ::2].mean(1, keepdim=True)
     # A dark detail has the noise of the brighter streaks that lay over it.
     slope = raised(torch.maximum(grey, shown).add_(0.05), gamma - 1).mul_(gamma * enlarged.unit)
     step = (

@@ -75,10 +75,8 @@ def between(
         _follow(key.maps, key.proxy, proxy) for key in (first, second)
     )
     old, new = (1 - share) * (old_trust + 0.05), share * (new_trust + 0.05)
-    maps, mean = (
-        earlier + new / (old + new) * (later - earlier),
-        first.mean + share * (second.mean - first.mean),
-    )
+    maps = earlier + new / (old + new) * (later - earlier)
+    mean = first.mean + share * (second.mean - first.mean)
     return maps, mean, first.white + share * (second.white - first.white)
 
 

@@ -79,10 +79,8 @@ class DehazeNetwork(nn.Module):
         fine = coarse = evidence = small.new_zeros([1])
         for number in range(self.passes):
             if len(maps) > 0:
-                result, result_lows = (
-                    fuse_candidates(small, maps[-1].detach(), mean),
-                    fuse_candidates(lows, maps[-1].detach(), mean),
-                )
+                result = fuse_candidates(small, maps[-1].detach(), mean)
+                result_lows = fuse_candidates(lows, maps[-1].detach(), mean)
             floors = torch.cat(
                 [
                     result_lows.amin(1, keepdim=True),

@@ -41,8 +41,6 @@ class FilledFrames:
             more, covered = frames.planes(index)
             if covered is None:
                 covered = torch.ones_like(coverage)
-            planes, coverage = (
-                planes.where(coverage.sign() >= covered.sign(), more),
-                coverage.maximum(covered),
-            )
+            planes = planes.where(coverage.sign() >= covered.sign(), more)
+            coverage = coverage.maximum(covered)
         return quantized(planes[: frames.stack.colours], frames.stack.dtype)

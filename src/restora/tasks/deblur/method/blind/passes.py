@@ -74,10 +74,8 @@ class Passes:
 
         count, size = len(places), self.sizes.blind_windows
         groups = [range(start, min(start + size, count)) for start in range(0, count, size)]
-        total, weights = (
-            self.photo.new_zeros(PROPOSAL_CHANNELS, *estimate.shape[1:]),
-            torch.zeros_like(estimate[:1]),
-        )
+        total = self.photo.new_zeros(PROPOSAL_CHANNELS, *estimate.shape[1:])
+        weights = torch.zeros_like(estimate[:1])
         found = []
         for group in parallel_map(lambda group: list(in_batches(solve, group, size)), groups, self.on_cpu):
             self.tick()

@@ -86,10 +86,8 @@ def _regularization(misfit: Tensor, estimate: Tensor) -> Tensor:
 
 def _roughness(size: tuple[int, int], like: Tensor) -> Tensor:
     """The power of the gradient filter, plus a little for the value itself."""
-    down, across = (
-        torch.fft.fftfreq(size[0], device=like.device),
-        torch.fft.rfftfreq(size[1], device=like.device),
-    )
+    down = torch.fft.fftfreq(size[0], device=like.device)
+    across = torch.fft.rfftfreq(size[1], device=like.device)
     return 4 * (torch.sin(torch.pi * down[:, None]).square() + torch.sin(torch.pi * across).square()) + 0.3
 
 
