@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import torch
@@ -13,18 +12,16 @@ from restora.compute.constants import constant
 from restora.compute.parallel import parallel_map
 from restora.heartbeat import heartbeat
 from restora.tasks.deblur.method.blind.maps import CELL, MIN_DETAIL_CELLS, BlurMaps
-from restora.tasks.deblur.method.blind.passes import WINDOW, window_starts
 from restora.tasks.deblur.method.blind.proposal import REACH, SIDE, propose
-from restora.tasks.deblur.method.drift import Drift
+from restora.tasks.deblur.method.blind.samples import MOST_WINDOWS, samples_of, windows_of
 from restora.tasks.deblur.method.kernels import rasterise
-from restora.tasks.deblur.method.motion import Motion, centroids, probes
+from restora.tasks.deblur.method.motion import Motion, centroids
 from restora.tasks.deblur.method.refine import MIN_LENGTH_PX, beats_other_streaks, typical_streak
-from restora.tasks.deblur.method.resizing import reduced, resized
+from restora.tasks.deblur.method.resizing import resized
 
 # The photo is reduced towards this size, as long as its blur stays between these lengths.
 JUDGED_PIXELS = 500_000
 SHORTEST_PX, LONGEST_PX = 8, 26
-MOST_WINDOWS = 12
 # Of 78 generated shots that wrong motion made worse, all but one were expected to gain less than the second.
 # So were some of 72 crisp ones with exact motion, whose fine texture the network smooths, but none less than
 # the first. Between the two, the photo's spectra decide.
@@ -65,16 +62,13 @@ def judge(network: Any, photo: Tensor, result: Tensor, motion: Motion, gamma: fl
     if scale * min(photo.shape[1:]) < 2 * stride:
         return Verdict()
     device = next(network.parameters()).device
-    small = reduced(photo, scale).to(device)
-    heartbeat()
-    solved = _where_the_photo_shows_it(reduced(result, scale).to(device), motion, scale)
-    heartbeat()
-    places = _windows(small.shape[1], small.shape[2], stride)
+    height, width = (round(side * scale) for side in photo.shape[1:])
+    places = windows_of(height, width, stride)
     middles = [[(x.start + x.stop) / 2, (y.start + y.stop) / 2] for y, x in places]
     offsets, weights = motion.paths(constant(middles, device) / scale)
     offsets = (scale * (offsets - centroids(offsets, weights)[:, None])).clamp(1 - REACH, REACH - 1)
     kernels = rasterise(offsets - REACH, weights, SIDE, SIDE).expand(len(places), -1, -1)
-    photos, results = (torch.stack([image[:, y, x] for y, x in places]) for image in (small, solved))
+    photos, results = samples_of(photo, result, motion, scale, places, device)
 
     def errors(batch: tuple[Tensor, ...]) -> Tensor:
         """For each cell, the squared errors of the photo and of the result, the weighted mismatch, and the weight."""
@@ -96,7 +90,7 @@ def judge(network: Any, photo: Tensor, result: Tensor, motion: Motion, gamma: fl
     if DOUBTFUL_GAIN_DB < gain_db < MIN_GAIN_DB and beats_other_streaks(photo, motion, gamma, noise):
         gain_db = math.inf
 
-    whole = small.new_zeros(4, *(side // CELL for side in small.shape[1:]))
+    whole = cells.new_zeros(4, height // CELL, width // CELL)
     for (y, x), window in zip(places, cells, strict=True):
         heartbeat()
         whole[:, y.start // CELL : y.stop // CELL, x.start // CELL : x.stop // CELL] = window
@@ -108,27 +102,3 @@ def judge(network: Any, photo: Tensor, result: Tensor, motion: Motion, gamma: fl
 
 def _ramp(values: Tensor, zero_at: float, one_at: float) -> Tensor:
     return ((values - zero_at) / (one_at - zero_at)).clamp(0, 1)
-
-
-def _where_the_photo_shows_it(result: Tensor, motion: Motion, scale: float) -> Tensor:
-    """A result shows the scene at the motion's anchor, which need not be the middle of the streak."""
-    size = result.shape[1], result.shape[2]
-    points = probes(*size, result.device)
-    middles = scale * centroids(*motion.paths(points.flatten(0, 1) / scale))
-    field = middles.expand(points[..., 0].numel(), -1).T.reshape(1, 2, *points.shape[:2])
-    return Drift(-F.interpolate(field, size, mode="bilinear", align_corners=True)).resampled(result[None])[0]
-
-
-def _windows(height: int, width: int, stride: int) -> list[tuple[slice, slice]]:
-    """The rows and columns of up to `MOST_WINDOWS` windows, which start on whole cells."""
-    spans = []
-    for side in (height, width):
-        count = math.ceil(side / WINDOW)
-        size = min(stride * math.ceil(side / count / stride), side // stride * stride)
-        starts = window_starts(side // CELL, size // CELL, size // CELL + 1)
-        spans.append([slice(CELL * start, CELL * start + size) for start in starts])
-    places = list(product(spans[0], spans[1]))
-    if len(places) <= MOST_WINDOWS:
-        return places
-    # Steps of the golden ratio spread them over the rows and the columns.
-    return [places[int(len(places) * (0.618034 * n % 1))] for n in range(1, MOST_WINDOWS + 1)]
