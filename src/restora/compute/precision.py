@@ -89,4 +89,5 @@ def precision_of(layers: Any) -> torch.dtype:
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    # oneDNN also says yes where it only emulates bfloat16, and the processor does even if oneDNN is limited to AVX2.
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
