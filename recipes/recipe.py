@@ -11,6 +11,7 @@ import cv2
 import torch
 from torch import Tensor, nn
 
+from restora.compute.graphs import use_graphs
 from restora.compute.models import load_model
 from restora.errors import SetupError
 from restora.model_store import ModelStore
@@ -44,8 +45,9 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def add_batch_factor(parser: argparse.ArgumentParser) -> None:
+def add_gpu_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch-factor", type=int, default=1, help="enlarges the batches, to fill a GPU")
+    parser.add_argument("--graphs", action="store_true", help="replay each step on a GPU as a CUDA graph")
 
 
 def add_store_options(parser: argparse.ArgumentParser) -> None:
@@ -63,6 +65,7 @@ def set_up(args: argparse.Namespace) -> torch.device:
     torch.set_flush_denormal(True)
     torch.manual_seed(args.seed)
     torch.backends.cudnn.benchmark = True
+    use_graphs(vars(args).get("graphs", False))
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if args.loaders is None:
         args.loaders = default_loaders(device)

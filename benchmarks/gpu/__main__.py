@@ -22,13 +22,16 @@ def parse_arguments() -> tuple[list[str], Options]:
     add("--device", default="cuda", help="cuda or cuda:N, or cpu for a rehearsal")
     add("--no-cpu", action="store_true", help="skip the comparison with the CPU")
     add("--fuser", action="store_true", help="turn on TorchScript's fuser, which Restora runs without")
+    add("--graphs", action="store_true", help="turn on CUDA graphs, which Restora runs without")
     add("--profile", type=Path, metavar="FOLDER", help="save each row's torch.profiler table there")
     add("--scale", type=float, default=1.0, help="shrink each input's sides, and the clip's length, by this")
     add("--seconds", type=float, default=0.7, help="repeat each row for about this long")
     args = parser.parse_args()
     if unknown := [name for name in args.works if name not in WORKS]:
         parser.error(f"{unknown[0]} is not known. Choose from {', '.join(WORKS)}.")
-    options = Options(args.device, not args.no_cpu, args.fuser, args.profile, args.scale, args.seconds)
+    options = Options(
+        args.device, not args.no_cpu, args.fuser, args.graphs, args.profile, args.scale, args.seconds
+    )
     return args.works or list(WORKS), options
 
 

@@ -17,6 +17,7 @@ import torch
 from benchmarks.gpu.trace import Trace
 from benchmarks.gpu.works import WORKS, Case, Work
 from restora.compute.devices import computing_on
+from restora.compute.graphs import use_graphs
 from restora.compute.models import pick_device
 from restora.compute.process import tune_process
 from restora.compute.runtime import Runtime
@@ -32,6 +33,7 @@ class Options:
     device: str
     compare: bool  # With the CPU.
     fuser: bool
+    graphs: bool
     profiles: Path | None
     scale: float
     seconds: float  # For the timed runs of a row.
@@ -59,12 +61,14 @@ def describe_machine(options: Options) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "No GPU"
     return (
         f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, OpenCV {cv2.__version__}. "
-        f"TorchScript's fuser is {'on' if options.fuser else 'off'}, and inputs are at a scale of {options.scale:g}."
+        f"TorchScript's fuser is {'on' if options.fuser else 'off'}, "
+        f"CUDA graphs are {'on' if options.graphs else 'off'}, and inputs are at a scale of {options.scale:g}."
     )
 
 
 def measure(name: str, options: Options) -> Result:
     work, device = WORKS[name], _start(options.device)
+    use_graphs(options.graphs)
     with computing_on(device), torch.jit.optimized_execution(options.fuser):  # type: ignore[attr-defined]
         case = work.case(options.scale, device)
         result, pictures = _on_device(name, case, device, options)

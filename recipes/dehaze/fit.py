@@ -12,7 +12,7 @@ from torch import Tensor
 from recipes.dehaze.loss import Batch, batch_loss, draw_batch
 from recipes.dehaze.scenes import read_scenes
 from recipes.dehaze.sources import Sources
-from recipes.recipe import add_batch_factor, train_on, use_bfloat16
+from recipes.recipe import add_gpu_options, train_on, use_bfloat16
 from restora.tasks.dehaze.method.network import DehazeNetwork
 from restora.train.loop import TrainingProgress
 from restora.train.validation import Validate, mean_loss_on
@@ -28,7 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("outdoor", type=Path, help="a folder of outdoor photos without haze")
     parser.add_argument("photos", type=Path, help="a folder of any other photos without haze")
     parser.add_argument("--compile", action="store_true", help="faster for a long run; needs a C++ compiler")
-    add_batch_factor(parser)
+    add_gpu_options(parser)
 
 
 def sources_of(args: argparse.Namespace) -> tuple[Sources, Sources]:

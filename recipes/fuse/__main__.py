@@ -5,7 +5,7 @@ from pathlib import Path
 from recipes.fuse.fit import fit, validation
 from recipes.photos import CREDITS, MORE_CREDITS, read_photos
 from recipes.recipe import (
-    add_batch_factor,
+    add_gpu_options,
     add_store_options,
     parser_for,
     publish,
@@ -16,7 +16,7 @@ from restora.tasks.fuse.method.network import FocusNetwork
 
 parser = parser_for("recipes.fuse", __doc__, minutes=180)
 parser.add_argument("photos", type=Path, help="a folder of sharp photos")
-add_batch_factor(parser)
+add_gpu_options(parser)
 add_store_options(parser)
 args = parser.parse_args()
 device = set_up(args)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from recipes.fuse.fit import fit, validation
 from recipes.photos import read_folder, read_photos
-from recipes.recipe import add_batch_factor, parser_for, set_up
+from recipes.recipe import add_gpu_options, parser_for, set_up
 from restora.compute.metrics import psnr
 from restora.compute.models import load_model
 from restora.engine.context import ignore_progress
@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument(
         "tests", type=Path, nargs="+", help="folders of pairs: PSNR if they have a truth, else Q^AB/F"
     )
-    add_batch_factor(parser)
+    add_gpu_options(parser)
     args = parser.parse_args()
     device, (photos, held_out) = set_up(args), read_photos(args.photos)
     validate = validation(held_out, device)

@@ -3,7 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from restora.compute.graphs import KEPT_GRAPHS, replayed
+from restora.compute.graphs import KEPT_GRAPHS, replayed, use_graphs
+
+
+@pytest.fixture(autouse=True)
+def graphs():
+    use_graphs(True)
+    yield
+    use_graphs(False)
 
 
 def scaled(values, factor):

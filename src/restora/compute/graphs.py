@@ -1,6 +1,7 @@
 """CUDA graphs, for work that is hundreds of small operations on tensors of a few shapes.
 
 The host needs longer to queue such operations than the card needs to run them. A graph queues them all at once.
+Graphs have not run on a card yet, so they are off unless a benchmark, a recipe or a test turns them on.
 """
 
 import threading
@@ -14,6 +15,7 @@ from torch import Tensor
 KEPT_GRAPHS = 64
 
 _lock = threading.Lock()  # All calls of a graph share its inputs and outputs.
+_wanted = threading.Event()
 
 
 class _Layout(NamedTuple):
@@ -21,14 +23,23 @@ class _Layout(NamedTuple):
     dtype: torch.dtype
 
 
+def use_graphs(wanted: bool) -> None:
+    """Turn graphs on or off for the whole process."""
+    if wanted:
+        _wanted.set()
+    else:
+        _wanted.clear()
+        forget_graphs()
+
+
 def replayed(function: Callable[..., Sequence[Tensor]], *arguments: Any) -> Sequence[Tensor]:
-    """What `function` returns. On a GPU it is recorded once for each set of shapes and other arguments.
+    """What `function` returns. With graphs on, a GPU records it once for each set of shapes and other arguments.
 
     So it must not wait for the card or copy from the host, and two calls must have the effect of one. It must not
     use an FFT either, since torch may free a plan that a graph still needs.
     """
     tensors = [x for x in arguments if isinstance(x, Tensor)]
-    if not tensors[0].is_cuda:
+    if not (_wanted.is_set() and tensors[0].is_cuda):
         return function(*arguments)
     key = tuple(_Layout(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in arguments)
     with _lock:

@@ -69,8 +69,8 @@ def train(
             a NumPy generator that depends on the seed and the step alone.
         learning_rate: It stays constant and then falls to zero, so a larger budget can continue a run.
         validate: The loss on held-out data. It is logged for the averaged weights at each checkpoint.
-        recorded: On a GPU, replay the loss and its gradient as CUDA graphs. The batches must then be named
-            tuples of tensors, in a few shapes.
+        recorded: Whether CUDA graphs, if they are on, may replay the loss and its gradient. The batches must
+            then be named tuples of tensors, in a few shapes.
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     parameters = list(model.parameters())
