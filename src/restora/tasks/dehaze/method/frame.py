@@ -82,9 +82,12 @@ def _planned(network: Any, thumbnail: Tensor, mirror: bool) -> list[Tensor]:
     # A photo of one flat colour has no scene to restore.
     score = score.masked_fill(thumbnail.std((2, 3)).max() < FLAT_RMS, 0)
     flat = F.interpolate(_flat_areas(thumbnail), maps.shape[2:], mode="bilinear")
+    # The transmission follows the thumbnail's pixels, and in a flat area it would bring their noise back.
+    haze = maps[:, :3]
+    haze.lerp_(F.avg_pool2d(haze, 5, 1, 2, count_include_pad=False), flat[:, 3:])
     # In a grey sky, a faint tint belongs to the haze, and must not be amplified into a colour cast.
     tint = flat[:, :3].amax(1, keepdim=True) - flat[:, :3].amin(1, keepdim=True)
-    maps[:, -1:].lerp_(torch.ones_like(tint), 0.8 * flat[:, 3:] * ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1))
+    maps[:, -1:].lerp_(torch.ones_like(tint), 0.9 * flat[:, 3:] * ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1))
     return [maps, mean_colour(thumbnail), flat, score.where(maps.sum().isfinite(), torch.nan)]
 
 
