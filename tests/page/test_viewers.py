@@ -95,6 +95,7 @@ def test_a_clip_is_trimmed_previewed_and_then_run_and_plays_in_step_on_a_phone(v
     with av.open(io.BytesIO(content)) as result:
         assert (name, result.streams.video[0].frames) == ("a.dehazed.mp4", 18)
 
+    expect(user["video"]).to_have_count(2)
     assert [video.bounding_box()["width"] for video in user["video"].all()] == [336, 336]
     user.button("Play").click()
     user.until(f"(([a, b]) => b > 0.5 && Math.abs(a - 1 - b) < 0.05)({VIDEOS}.map(x => x.currentTime))")
