@@ -22,6 +22,7 @@ from restora.media.image.thumbnail import GALLERY_SIDE, thumbnail
 from restora.tasks.classify.method.inspection import inspect
 from restora.tasks.classify.method.matching import References, described, rank
 from restora.tasks.classify.method.network import OpenSetNetwork
+from restora.tasks.classify.method.recognition import off_centre, recognise
 from restora.tasks.classify.method.verdict import verdict_on
 from restora.train.classifier import Examples, ValidationSet, fit_classifier
 from restora.train.open_set import fit_limits
@@ -90,7 +91,8 @@ def model_rates(rng: np.random.Generator, count: int) -> Iterator[tuple[str, flo
 
     def matched(drawings: Iterable[tuple[np.ndarray, np.ndarray]], conditions: Conditions) -> float:
         images = small(photograph(x, rng.uniform(0, math.pi / 2), conditions, rng) for x in drawings) / 255
-        return float((network.novelty(images, network(images).argmax(1)) <= 1).float().mean())
+        found = [recognise(network, x, True).matched or off_centre(network, x, None) for x in images.split(1)]
+        return sum(map(bool, found)) / len(found)
 
     drawn = [draw(random_part(rng), rng) for _ in range(5)]
     studio = Conditions(exposure=0.05, offset=0.02, zoom=0.02)

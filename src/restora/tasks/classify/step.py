@@ -13,12 +13,13 @@ from restora.engine.context import Gallery
 from restora.engine.frames import Frames
 from restora.engine.step import ImageStep
 from restora.media.image.picture import Picture
-from restora.media.image.thumbnail import GALLERY_SIDE, largest_square, thumbnail
+from restora.media.image.thumbnail import GALLERY_SIDE, Square, largest_square, thumbnail
 from restora.tasks.classify.indexes import references_of
 from restora.tasks.classify.method.inspection import inspect
 from restora.tasks.classify.method.matching import rank
 from restora.tasks.classify.method.pictures import draw_difference, sharpened
 from restora.tasks.classify.method.polar import LONG_SPIN
+from restora.tasks.classify.method.recognition import off_centre, recognise
 from restora.tasks.classify.method.verdict import verdict_on
 from restora.tasks.classify.spec import ClassifyParams
 
@@ -42,21 +43,17 @@ class Classify(ImageStep[ClassifyParams, None]):
         _by_model(model, Picture(np.zeros((32, 32, 3), np.uint8)), None)
 
     def _by_gallery(self, gallery: Gallery, picture: Picture, center: Centre) -> None:
-        x, y, side = square = largest_square(picture)
-        # The subject is at the given centre, not in the middle.
-        if center and math.dist(center, (x, y)) > MAX_OFFSET * side:
-            x, y, side = square = largest_square(picture, center)
+        square, given = _square_for(picture, center)
         resized = cache(lambda length: thumbnail(picture, length, square))
         references = references_of(gallery, self.model.device)
-        given = complex(center[0] - x, center[1] - y) / side if center else None
         ranking = rank(references, resized(GALLERY_SIDE), given)
         verdict = verdict_on(ranking, references.labels)
         found = inspect(ranking) if verdict.matched else None
-        offset = side * (found.center if found else complex(ranking.pose.centres[0]))
+        place = found.center if found else complex(ranking.pose.centres[0])
         best = list(verdict.scores.items())[:PREDICTIONS]
         self.report.output = {
             "predictions": [{"label": label, "score": round(score, 4)} for label, score in best],
-            "center": list(center) if center else [round(x + offset.real, 1), round(y + offset.imag, 1)],
+            "center": list(center) if center else _point(square, place),
             "matched": verdict.matched,
             "ambiguous": verdict.ambiguous,
             "differs": found and found.worst >= 1,
@@ -64,7 +61,7 @@ class Classify(ImageStep[ClassifyParams, None]):
             "blur_angle": found and round(found.spin, 3),
         }
         if found and self.options.pictures:
-            length = min(round(side), MAX_ARTIFACT_SIDE)
+            length = min(round(square[2]), MAX_ARTIFACT_SIDE)
             self.report.charts["difference"] = lambda: draw_difference(resized(length), found)
             if found.spin < LONG_SPIN:
                 self.report.charts["sharp"] = lambda: sharpened(resized(length), found)
@@ -74,16 +71,33 @@ class Classify(ImageStep[ClassifyParams, None]):
 @torch_unsplit()
 def _by_model(model: Model, picture: Picture, center: Centre) -> dict[str, Any]:
     network, square = model.network, largest_square(picture, center)
-    pixels = torch.from_numpy(thumbnail(picture, network.side, square))
-    image = pixels.permute(2, 0, 1)[None].to(model.device) / 255
-    image = image.mean(1, keepdim=True) if network.channels == 1 else image
-    scores = network(image)[0].softmax(0)
-    if not scores.isfinite().all():
-        raise FloatingPointError("The network gave no finite result.")
-    knows_limits = model.entry.interface.version >= 2
-    best = zip(*(x.tolist() for x in scores.topk(min(PREDICTIONS, len(scores)))), strict=True)
+
+    def image_of(square: Square) -> torch.Tensor:
+        pixels = torch.from_numpy(thumbnail(picture, network.side, square))
+        image = pixels.permute(2, 0, 1)[None].to(model.device) / 255
+        return image.mean(1, keepdim=True) if network.channels == 1 else image
+
+    found = recognise(network, image_of(square), knows_limits=model.entry.interface.version >= 2)
+    if found.matched is False:
+        square, given = _square_for(picture, center)
+        found = off_centre(network, image_of(square), given) or found
+    best = zip(*(x.tolist() for x in found.scores.topk(min(PREDICTIONS, len(found.scores)))), strict=True)
     return {
         "predictions": [{"label": network.labels[index], "score": round(score, 4)} for score, index in best],
-        "center": list(square[:2]),
-        "matched": bool(network.novelty(image, scores.argmax()[None]) <= 1) if knows_limits else None,
+        "center": list(center) if center else _point(square, found.place),
+        "matched": found.matched,
     }
+
+
+def _square_for(picture: Picture, center: Centre) -> tuple[Square, complex | None]:
+    """The square that holds the subject, and the given centre as a place in it."""
+    x, y, side = square = largest_square(picture)
+    if center and math.dist(center, (x, y)) > MAX_OFFSET * side:
+        x, y, side = square = largest_square(picture, center)
+    return square, complex(center[0] - x, center[1] - y) / side if center else None
+
+
+def _point(square: Square, place: complex) -> list[float]:
+    """The picture's x and y of a place, which is in shares of the square's side from its middle."""
+    x, y, side = square
+    return [round(x + side * place.real, 1), round(y + side * place.imag, 1)]
