@@ -331,3 +331,13 @@ def test_depth_in_a_blank_stripe_comes_from_beside_it():
     mean[:, 40:48], lead[:, 39:49] = 0.2, 0.5
     found = depth_map(Fused(np.empty((400, 400, 3)), None, None, np.stack([mean, 0 * mean, lead]), 7))
     assert found.min() > 0.95 * 65535
+
+
+def test_depth_loses_a_long_reflection_and_specks_amid_doubt_but_keeps_a_hair():
+    mean, variance = np.zeros((2, 400, 400), np.float32)
+    mean[50:82, 50:58] = mean[100:300, 200:208] = mean[380:, :120] = 0.8
+    variance[380:, :120] = 0.2 * (np.random.default_rng(0).random((20, 120)) > 0.15)
+    depth = np.stack([mean, variance, np.ones_like(mean)])
+    found = depth_map(Fused(np.empty((1600, 1600, 3)), None, None, depth, 7))[::4, ::4] / 65535
+    assert found[:, :150].max() < 0.15
+    assert found[200, 204] > 0.6

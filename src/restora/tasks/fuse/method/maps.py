@@ -8,7 +8,7 @@ from restora.tasks.fuse.method.softmax import FOCUS_LEVEL, Fused
 # Depth counts half where its standard deviation is both this share of the stack's range, and this many times
 # the picture's median. Both were set by hand.
 DOUBT, RELATIVE_DOUBT = 0.08, 2.0
-# An island reaches less than this share of the longer side from its middle, and stands out by this much.
+# An island stands out by the second figure from all that lies within the first share of the longer side.
 ISLAND_SHARE, ISLAND_HEIGHT = 0.025, 0.15
 MAX_JOINED = 0.1  # The share of its shore that may stand out too.
 BLANK_LEAD = 0.6  # Depth counts half where the sharpest frame's lead is this share of the picture's median.
@@ -31,6 +31,8 @@ def depth_map(fused: Fused) -> np.ndarray:
     (height, width), (mean, variance, lead) = fused.pixels.shape[:2], fused.depth
     doubtful = max(DOUBT**2, RELATIVE_DOUBT**2 * float(np.median(variance[::4, ::4])))
     confidence = 1 / (1 + np.square(variance / doubtful))
+    # Amid doubt, a speck is sure only by chance.
+    confidence *= np.square(np.square((2 * cv2.blur(confidence, (7, 7))).clip(max=1)))
     blank = BLANK_LEAD * float(np.median(lead[::4, ::4])) + 1e-3
     confidence *= 1 - 1 / (1 + 1e-6 + np.square(np.square(np.square(cv2.blur(lead, (3, 3)) / blank))))
     confidence[_islands(_filled(mean * confidence, confidence))] = 1e-6
@@ -71,7 +73,7 @@ def _islands(depth: np.ndarray) -> np.ndarray:
     shore = (grown > 0) & ~odd
     joined = np.abs(levels[shore] - sea[grown[shore]]) > 255 * 1.5 * ISLAND_HEIGHT
     alone = np.bincount(grown[shore], joined - MAX_JOINED, count) < 0
-    small = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) < window
+    small = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) < 2 * window
     return np.asarray((grown > 0) & (alone & small)[grown])
 
 
