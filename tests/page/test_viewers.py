@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.clips import write_video
 from tests.page.user import HAZY, PHONE, SHARP
-from tests.pictures import decode, encode, hazy
+from tests.pictures import decode, encode
 
 VIDEOS = "[...document.querySelectorAll('video')]"
 
@@ -75,7 +75,7 @@ def test_a_video_that_the_browser_cannot_play_is_played_from_a_copy(visit, idle,
 
 
 def test_a_clip_is_trimmed_previewed_and_then_run_and_plays_in_step_on_a_phone(visit, service, tmp_path):
-    clip = write_video(tmp_path / "a.mp4", [hazy(SHARP[:72])] * 24, range(0, 240, 10))
+    clip = write_video(tmp_path / "a.mp4", [decode(HAZY)[:144]] * 24, range(0, 240, 10))
     user = visit(service, "any", **PHONE)  # With a key, the page must fetch videos and downloads itself.
     user.pick("Dehaze")
     user.drop({"a.mp4": clip.read_bytes()})
