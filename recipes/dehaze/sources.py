@@ -24,6 +24,8 @@ class Sources:
         if rng.random() < 0.07:  # Otherwise a lack of colour would pass for proof that there is no haze.
             grey = (cv2.transform(x, np.full((3, 3), 1 / 3)) for x in (pair.hazy, pair.clear, pair.airlight))
             pair = Pair(next(grey), next(grey), pair.transmission, next(grey))
+        if rng.random() < 0.08:  # Otherwise the softness of a tiny photo would pass for the same.
+            pair = _from_tiny_photo(pair, rng)
         hazy = record(pair.hazy, rng)
         pair = replace(pair, hazy=hazy, clear=hazy if kind == self._clear else pair.clear)
         return with_overlay(pair, rng) if rng.random() < 0.06 else pair
@@ -80,3 +82,14 @@ class Sources:
             image = ((image - black) / (1 - black)).clip(min=0)
         # Hazy photos can be blurred too, so blur must not pass for proof that there is no haze.
         return replace(view, image=blurred(image, rng) if rng.random() < 0.15 else image)
+
+
+def _from_tiny_photo(pair: Pair, rng: np.random.Generator) -> Pair:
+    """`pair` as the thumbnail of a photo that has fewer pixels than the thumbnail."""
+    size = rng.integers(SIDE // 4, 3 * SIDE // 4, 2).tolist()
+
+    def softened(image: np.ndarray) -> np.ndarray:
+        tiny = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return cv2.resize(tiny, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+
+    return Pair(softened(pair.hazy), softened(pair.clear), softened(pair.transmission), pair.airlight)
