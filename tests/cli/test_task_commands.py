@@ -93,9 +93,12 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_cancels_the_job(photos, service, tmp_p
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "restora", "stabilize", "long.mp4", "--url", service.url]
     with subprocess.Popen(command, env=clean_environment() | {"TERM": "xterm"}, stderr=theirs) as process:
-        shown = bytearray()
-        eventually(lambda: shown.extend(os.read(ours, 4096)) or b"long.mp4: running" in shown)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        try:
+            shown = bytearray()
+            eventually(lambda: shown.extend(os.read(ours, 4096)) or b"long.mp4: running" in shown)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()  # It would block for good once its unread terminal is full.
     assert service.http.get("/v1/jobs?task=stabilize").json()["jobs"][0]["status"] == "cancelled"
     assert {path.name for path in tmp_path.iterdir()} == {"photos", "long.mp4"}
