@@ -3,6 +3,7 @@
 import os
 import signal
 import stat
+import subprocess
 import sys
 
 import psutil
@@ -12,10 +13,23 @@ from redis import Redis
 from restora.service.queue import queue_name
 from tests.clips import write_video
 from tests.pictures import blurred_pair, encode
-from tests.running import WAIT, Service, eventually, free_port, redis_running, restora
+from tests.running import WAIT, Service, clean_environment, eventually, free_port, redis_running, restora
 
 QUICK = {"image": encode(blurred_pair(32, 32)[0]), "motion": '{"shift": [4, 0]}'}
 SLOW = {"image": encode(blurred_pair(400, 440)[0]), "motion": '{"shift": [9, 0], "rotation": 0.03}'}
+
+SIGNALLED_INSIDE_POLL = """
+import signal, sys
+from restora.cli import main
+
+def signal_once_locked(frame, event, function):
+    if event == "c_return" and frame.f_code.co_name == "_internal_poll" and function.__name__ == "acquire":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGTERM)
+
+sys.setprofile(signal_once_locked)
+main()
+"""
 
 
 def start_slow_job(service):
@@ -51,6 +65,13 @@ def test_serve_stops_all_its_parts_and_its_jobs_outlive_it(tmp_path):
         assert service.post("classify", WAIT, image=QUICK["image"], gallery="kept").json()["output"][
             "matched"
         ]
+
+
+def test_serve_stops_on_a_signal_that_comes_while_it_polls_a_part(tmp_path):
+    env = clean_environment(data_dir=tmp_path, port=free_port())
+    command = [sys.executable, "-c", SIGNALLED_INSIDE_POLL, "serve"]
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=45)
+    assert (ended.returncode, "Restora has stopped" in ended.stderr) == (0, True)
 
 
 def test_serve_revives_a_killed_worker_and_broker_and_the_job_ends(tmp_path, monkeypatch):

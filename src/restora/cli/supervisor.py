@@ -31,7 +31,7 @@ REDIS_TIMEOUT_S = 60
 TICK_S = 0.1
 
 
-class Stop(BaseException):
+class Stop(Exception):
     """A signal asked the service to stop."""
 
 
@@ -39,18 +39,20 @@ def supervise(settings: Settings) -> None:
     check_bind(settings)
     if not importlib.util.find_spec("torch"):
         raise ModuleNotFoundError(name="torch")
+    # A handler only takes note. One that raised could leave a `Popen` locked, and the stop would hang on it.
+    received: list[int] = []
     for number in STOP_SIGNALS:
         # nohup ignores SIGHUP, and that must be respected.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _raise_stop)
+            signal.signal(number, lambda caught, _: received.append(caught))
     try:
         with ExitStack() as stack:
-            _run(settings, stack)
+            _run(settings, stack, received)
     except Stop:
         log.info("Restora has stopped")
 
 
-def _run(settings: Settings, stack: ExitStack) -> None:
+def _run(settings: Settings, stack: ExitStack, signals: list[int]) -> None:
     url = settings.redis_url
     broker = None if url else stack.enter_context(embedded_broker(settings.data_dir))
     _check_port(settings)
@@ -62,6 +64,8 @@ def _run(settings: Settings, stack: ExitStack) -> None:
     def tend() -> None:
         # Time is counted in ticks, so that no part is blamed for a pause of the whole machine.
         time.sleep(TICK_S)
+        if signals:
+            raise Stop
         for child in brokers + others:
             child.kill_if_frozen(TICK_S, settings.stall_s)
         if broker:
@@ -112,11 +116,9 @@ def worker_options(settings: Settings, gpus: int) -> list[list[str]]:
 def _count_gpus() -> int:
     if not shutil.which("nvidia-smi"):
         return 0
-    # A subprocess keeps torch out of the supervisor's memory.
-    script = "import torch; print(torch.cuda.device_count())"
-    return int(
-        subprocess.run([sys.executable, "-P", "-c", script], stdout=subprocess.PIPE, check=True).stdout
-    )
+    # A subprocess keeps torch out of the supervisor's memory. In a group of its own, it misses Ctrl-C.
+    command = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
+    return int(subprocess.check_output(command, process_group=0))
 
 
 def _await(
@@ -155,9 +157,3 @@ def _check_port(settings: Settings) -> None:
         raise SetupError(
             f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Pass --port."
         ) from error
-
-
-def _raise_stop(*_: object) -> None:
-    for number in STOP_SIGNALS:  # A second Ctrl-C must not cut the orderly stop short.
-        signal.signal(number, signal.SIG_IGN)
-    raise Stop
