@@ -72,6 +72,7 @@ class Classify(ImageStep[ClassifyParams, None]):
 def _by_model(model: Model, picture: Picture, center: Centre) -> dict[str, Any]:
     network, square = model.network, largest_square(picture, center)
 
+    @cache
     def image_of(square: Square) -> torch.Tensor:
         pixels = torch.from_numpy(thumbnail(picture, network.side, square))
         image = pixels.permute(2, 0, 1)[None].to(model.device) / 255
