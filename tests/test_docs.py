@@ -54,3 +54,11 @@ def test_links_lead_somewhere(page):
 def test_every_setting_is_documented():
     documented = set(re.findall(r"RESTORA_(\w+)", (ROOT / "docs/running.md").read_text()))
     assert documented == {name.upper() for name in Settings.model_fields}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_example_downloads_to_a_file_that_an_earlier_one_left(page):
+    """The client would refuse to replace it, for a reader who runs a page's examples in order."""
+    text = page.read_text()
+    for call in re.finditer(r'\.download\(\w+, "([^"]+)"\)', text):
+        assert call[1] not in re.split(r'[\s"]', text[: call.start()])
