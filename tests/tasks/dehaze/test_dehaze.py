@@ -23,6 +23,7 @@ from restora.tasks.dehaze.method.fusion import (
     split_maps,
     transmission,
 )
+from restora.tasks.dehaze.method.network import DehazeNetwork
 from tests.pictures import decode, encode, hazy, to_bytes
 
 CPU = torch.device("cpu")
@@ -139,12 +140,47 @@ def test_sky_gains_no_blocks_cast_or_halo(restore, skyline):
     assert change[100:107].mean() == pytest.approx(change[70:80].mean(), abs=6)
 
 
-@given(st.floats(0, 1), st.floats(-5, 5), st.floats(0, 1))
-def test_easing_never_clips_and_keeps_order(value, result, more):
+def textbook_plan(photo, through):
+    """The plan of a network that knows the transmission exactly, and that the airlight is white."""
+    maps = torch.zeros(1, 13, 128, 128)
+    maps[:, 0] = torch.logit(torch.tensor((through - 0.12) / 0.93)) - 0.5
+    maps[:, 3:6] = maps[:, 9:12] = 1
+
+    def network(thumbnails):
+        return [maps.expand(len(thumbnails), -1, -1, -1).clone()], torch.tensor([9.0])
+
+    network.interface = replace(DehazeNetwork.interface, recordable=False)
+    return frame.plan_for(network, photo, CPU)
+
+
+def test_black_under_haze_comes_back_black():
+    clear = CLEAR.copy()
+    clear[60:160, 100:250] = 0
+    photo = to_bytes(0.6 * clear / 255 + 0.4)
+    assert 1 <= frame.dehaze(photo, textbook_plan(photo, 0.6))[80:140, 120:230].max() <= 3
+
+
+def test_a_photo_with_deep_shadows_is_not_darkened_to_black():
+    photo = CLEAR.copy()
+    photo[60:160, 100:250] = 12
+    assert frame.dehaze(photo, textbook_plan(photo, 0.6))[80:140, 120:230].min() >= 5
+
+
+def test_a_plain_wall_gets_its_colour_back_and_a_grey_sky_gains_none():
+    clear = CLEAR.copy()
+    clear[:100], clear[150:] = (235, 225, 215), (110, 100, 90)
+    photo = to_bytes(0.4 * clear / 255 + 0.6)
+    result = frame.dehaze(photo, textbook_plan(photo, 0.4)).astype(int)
+    np.testing.assert_allclose(result[200, 180], clear[200, 180], atol=2)
+    assert np.ptp(result[50, 180]) <= np.ptp(photo[50, 180]) + 2
+
+
+@given(st.floats(0, 1), st.floats(-5, 5), st.floats(0, 1), st.floats(0.004, 0.0217))
+def test_easing_never_clips_and_keeps_order(value, result, more, black):
     eased, further = soft_clip(
-        torch.tensor([value] * 2), torch.tensor([result, result + more]) - value
+        torch.tensor([value] * 2), torch.tensor([result, result + more]) - value, torch.tensor(black)
     ).tolist()
-    assert min(value, 0.0217) - 2e-3 <= eased <= max(value, 0.9783) + 2e-3
+    assert min(value, black) - 2e-3 <= eased <= max(value, 0.9783) + 2e-3
     assert further >= eased - 1e-6
 
 

@@ -20,11 +20,13 @@ from restora.compute.pixels import download, normalized, quantized, to_planes, u
 from restora.compute.sizes import sizes_for
 from restora.compute.tiling import strips
 from restora.tasks.dehaze.method.fusion import (
+    black_for,
     change_by,
     coefficients,
     fuse_candidates,
     mean_colour,
     soft_clip,
+    split_maps,
     transmission,
 )
 
@@ -37,6 +39,7 @@ ADVISED_RMS = 0.025
 FLAT_RMS, TEXTURED_RMS = 1 / 255, 2.5 / 255
 MAX_NOISE = 5 / 255  # The most by which noise, JPEG blocks or banding differ from a flat area's colour.
 MAX_GREY_TINT = 0.06  # The most by which a grey area's channels differ.
+MAX_SKY_SHADE = 0.2  # The most by which sky is darker than the airlight.
 ROWS_PER_CELL, MAX_SHARED_ROWS = 5, 8  # The slow maps take at least the first number of values across a cell.
 
 
@@ -87,7 +90,10 @@ def _planned(network: Any, thumbnail: Tensor, mirror: bool) -> list[Tensor]:
     haze.lerp_(F.avg_pool2d(haze, 5, 1, 2, count_include_pad=False), flat[:, 3:])
     # In a grey sky, a faint tint belongs to the haze, and must not be amplified into a colour cast.
     tint = flat[:, :3].amax(1, keepdim=True) - flat[:, :3].amin(1, keepdim=True)
-    maps[:, -1:].lerp_(torch.ones_like(tint), 0.9 * flat[:, 3:] * ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1))
+    # A wall under haze is as flat and as grey, but it is darker than the airlight, and its colour is its own.
+    shade = (split_maps(maps)[1] - flat[:, :3]).mean(1, keepdim=True)
+    sky = ((MAX_GREY_TINT - tint) / 0.02).clamp(0, 1) * ((MAX_SKY_SHADE - shade) / 0.08).clamp(0, 1)
+    maps[:, -1:].lerp_(torch.ones_like(tint), 0.9 * flat[:, 3:] * sky)
     return [maps, mean_colour(thumbnail), flat, score.where(maps.sum().isfinite(), torch.nan)]
 
 
@@ -131,6 +137,7 @@ def dehaze(
     shared = min(max(height // (ROWS_PER_CELL * plan.maps.shape[2]), 1), MAX_SHARED_ROWS)
     haze_of = _upsampler(plan.maps[:, :3], height, width, dtype)
     slow_of = _upsampler(torch.cat([plan.flat, coefficients(plan.maps, plan.mean)], 1), height, width, dtype)
+    black = black_for(plan.flat[:, :3])
 
     def restore(groups: Sequence[int]) -> None:
         rows = np.arange(groups[0] * shared, (groups[-1] + 1) * shared)
@@ -145,7 +152,7 @@ def dehaze(
         noise = (image - slow[:, :3]).clamp_(-MAX_NOISE, MAX_NOISE).mul_(slow[:, 3:4])
         quiet = torch.sub(image, noise, out=noise).clamp_(min=0)
         through = transmission(quiet, haze_of(rows).unflatten(2, (-1, shared)))
-        restored = soft_clip(image, change_by(quiet, through, slow[:, 4:]))
+        restored = soft_clip(image, change_by(quiet, through, slow[:, 4:]), black)
         blended = (restored if amount == 1 else image.lerp(restored, amount))[0].flatten(1, 2)
         result[place] = quantized(blended[:, : len(rows) - missing], pixels.dtype, grey=channels == 1)
 

@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
-# `soft_clip` keeps a changed tone `MARGIN` away from black and white, and `KNEE` sets how gently it levels off.
-# Both were set by hand.
+# `soft_clip` keeps a changed tone `MARGIN` away from white and from a photo's own black, and `KNEE` sets how
+# gently it levels off. These values were set by hand.
 MARGIN, KNEE = 0.0217, 0.012
+# Where haze has lifted even the deepest shadow from the first level towards the second, black falls to `TRUE_BLACK`.
+SHADOW, LIFTED, TRUE_BLACK = 0.06, 0.16, 0.004
 
 
 def split_maps(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -76,10 +78,20 @@ def change_by(image: Tensor, through: Tensor, terms: Tensor) -> Tensor:
     return change.lerp(change.mean(1, keepdim=True), restraint)
 
 
-def soft_clip(image: Tensor, change: Tensor) -> Tensor:
+def black_for(smooth: Tensor) -> Tensor:
+    """The darkest tone that dehazing may give a photo, from a smoothed copy of it.
+
+    A photo with deep shadows has no haze over them, and darkening them would only crush their detail.
+    """
+    lifted = ((smooth.mean(1).min() - SHADOW) / (LIFTED - SHADOW)).clamp(0, 1)
+    return MARGIN + (TRUE_BLACK - MARGIN) * lifted
+
+
+def soft_clip(image: Tensor, change: Tensor, black: Tensor) -> Tensor:
     """`image` plus `change`, which is compressed near black and white, so that nothing is newly clipped."""
     sign, size = change.sign(), change.abs()
-    room = (0.5 - image).mul_(sign).add_(0.5 - MARGIN).clamp_(min=1e-3)
+    middle = (1 - MARGIN + black) / 2
+    room = (middle - image).mul_(sign).add_(middle - black).clamp_(min=1e-3)
     # A smooth minimum of the two, which keeps the order of tones, and is 0 where `size` is.
     softness = room.reciprocal().mul_(KNEE**2).clamp_(max=room).mul_(size)
     apart = size - room
