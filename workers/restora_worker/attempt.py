@@ -21,6 +21,7 @@ from restora.service.s3 import WRITER_METADATA_KEY, Address
 from restora.tasks.registry import TASKS
 from restora_worker.checkpoints import StoredCheckpoints
 from restora_worker.galleries import GalleryCache
+from restora_worker.read_ahead import Reading
 from restora_worker.room import DiskRoom, is_disk_full
 
 log = logging.getLogger(__name__)
@@ -53,9 +54,10 @@ class Attempt:
         galleries: GalleryCache,
         room: DiskRoom,
         stopping: threading.Event,
+        reading: Reading | None = None,
     ) -> None:
         self.backend, self.job, self.room, self.stopping = backend, job, room, stopping
-        self.engine, self.galleries = engine, galleries
+        self.engine, self.galleries, self.reading = engine, galleries, reading
         # Each attempt has its own folder, so a stale attempt cannot overwrite a newer one's files.
         self.folder = f"{job.folder}/{job.lease}"
         self.stages_s: dict[str, float] = {}
@@ -151,6 +153,8 @@ class Attempt:
         task, storage = TASKS[self.job.task].for_files(self.job.inputs), self.backend.storage
         params = task.params.model_validate(self.job.params)
         with self._stage("fetch"):
+            # This comes first, so that no file arrives after the job has failed and released its folder.
+            source = self.reading.result() if self.reading else None
             name = task.model_name(params)
             model = self.engine.model(task, name) if name else None
             used, gallery = model and model_used(model), None
@@ -168,7 +172,7 @@ class Attempt:
         checkpoints = StoredCheckpoints(storage, self.job.checkpoints, self.folder, self._on_checkpoint)
         with self._stage("restore"):
             destination = Destination(storage.path(self.folder), checkpoints, self._on_progress)
-            outcome = self.engine.run([request], destination, [model])
+            outcome = self.engine.run([request], destination, [model], source)
         if outcome.models:
             self.job = self.job.model_copy(update={"model": model_used(*outcome.models)})
         with self._stage("store"):

@@ -1,6 +1,6 @@
 """A worker's background thread. It watches the running job, reports readiness and recovers lost jobs.
 
-It is the only thread besides the job's, so the process's other processor time is the job's.
+The process's other processor time counts as the job's. That includes reading the next job ahead, which is brief.
 """
 
 import logging

@@ -30,6 +30,7 @@ from restora.tasks.registry import TASKS
 from restora_worker.attempt import Attempt, model_used
 from restora_worker.galleries import GalleryCache
 from restora_worker.job_watch import JobWatch
+from restora_worker.read_ahead import ReadAhead
 from restora_worker.room import DiskRoom
 from restora_worker.timing import Pace
 from restora_worker.watchdog import PING, Watchdog
@@ -66,6 +67,9 @@ class Worker:
         self.express_tasks = list(tasks) if EXPRESS in sizes else []
         self.room = DiskRoom(self.backend.storage.root, settings.min_free_bytes)
         self.turns, self.pace = Turns(self.backend.jobs), Pace()
+        self.read_ahead = ReadAhead(self.backend, self.turns)
+        if runtime.device.type == "cuda" if settings.read_ahead is None else settings.read_ahead:
+            self.read_ahead.start()
         info = presence.WorkerInfo(
             id=uuid.uuid4().hex, models=held, queues=self.queues, express_tasks=self.express_tasks
         )
@@ -133,7 +137,8 @@ class Worker:
         JOB.set(job.id)
         log.info("Job %s (%s) started, attempt %d", job.id, job.task, job.attempts)
         self.turns.note(job)
-        attempt = Attempt(self.backend, job, self.engine, self.galleries, self.room, self.stopping)
+        reading = self.read_ahead.begin(job, queues)
+        attempt = Attempt(self.backend, job, self.engine, self.galleries, self.room, self.stopping, reading)
         self.watchdog.job = watch = JobWatch(attempt, self.pace, queues)
         attempt.run()
         self.pace.note(attempt.work_s, watch.running_s)

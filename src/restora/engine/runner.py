@@ -11,6 +11,7 @@ from restora.compute.models import Model
 from restora.compute.runtime import Runtime
 from restora.engine.checkpoints import Checkpoints
 from restora.engine.context import Progress, RunContext, ignore_progress, part_of
+from restora.engine.frames import Frames
 from restora.engine.image_driver import read_source, run_on_image
 from restora.engine.outcome import Outcome
 from restora.engine.photo_steps import run_photo_steps
@@ -53,9 +54,16 @@ class Engine:
         return self.model(request.task, name) if name else None
 
     def run(
-        self, chain: Sequence[StepRequest], destination: Destination, models: Sequence[Model | None] = ()
+        self,
+        chain: Sequence[StepRequest],
+        destination: Destination,
+        models: Sequence[Model | None] = (),
+        source: Frames[Picture] | None = None,
     ) -> Outcome:
-        """Run a chain from its files to a file. A caller that has looked up each step's model passes `models`."""
+        """Run a chain from its files to a file.
+
+        A caller that has looked up each step's model passes `models`, and one that has read the photo passes `source`.
+        """
         models = models or [self.model_for(request) for request in chain]
         first, is_video = chain[0], chain[0].task.takes_video
         if any(request.task.takes_video != is_video for request in chain):
@@ -68,9 +76,9 @@ class Engine:
             if is_video:
                 video = steps[0].context.inputs[first.task.files[0].name]
                 return run_on_video(steps, video, destination, self.segment_frames)
-            source = read_source(first, chain[-1].params, self.limits)
+            frames = source or read_source(first, chain[-1].params, self.limits)
             upload = first.uploads[first.task.files[0].name][0]
-            return run_on_image(steps, source, destination, upload.path if upload.decoded is None else None)
+            return run_on_image(steps, frames, destination, upload.path if upload.decoded is None else None)
 
         return self.runtime.run(attempt)
 

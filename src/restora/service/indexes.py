@@ -47,6 +47,10 @@ TURN_PER_WORK_S = 1e-4
 LEAST_TURN = 2e-6  # The step between two turns must survive the rounding of a score.
 
 
+def read_ahead_key(job_id: str) -> str:
+    return f"restora:read-ahead:{job_id}"
+
+
 def record_key(job_id: str) -> str:
     return f"restora:job:{job_id}"
 

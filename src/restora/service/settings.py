@@ -68,6 +68,7 @@ class Settings(BaseSettings, Limits):
     express_workers: NonNegativeInt | None = None
     long_niceness: int = Field(15, ge=0, le=19)
     threads: PositiveInt | None = None
+    read_ahead: bool | None = None
 
     @field_validator(
         "api_keys",

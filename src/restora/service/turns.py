@@ -24,11 +24,16 @@ class Turns:
 
     def claim(self, queues: Sequence[Queue]) -> JobRecord | None:
         """Lease the job whose turn it is among all the `queues`."""
+        fronts = self.fronts_in_order(queues)
+        return next(filter(None, (self.jobs.claim(*queue, front) for queue, front in fronts.items())), None)
+
+    def fronts_in_order(self, queues: Sequence[Queue]) -> dict[Queue, list[str]]:
+        """The ids of the first jobs in each of the `queues`, starting with the queue whose turn it is."""
         fronts = self.jobs.fronts(queues)
         order = list(fronts)
         if len(order) > 1:
             order.sort(key=lambda queue: (self._last_served(fronts[queue]), self.queues.get(queue, 0)))
-        return next(filter(None, (self.jobs.claim(*queue, fronts[queue]) for queue in order)), None)
+        return {queue: fronts[queue] for queue in order}
 
     def note(self, job: JobRecord) -> None:
         self.owners.pop(job.owner, None)
