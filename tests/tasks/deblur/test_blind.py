@@ -204,3 +204,17 @@ def test_a_result_that_is_softer_is_refused_unless_lamps_explain_it():
     assert lost_edges(page, soft_page, everywhere)
     assert not lost_edges(soft_page, page, everywhere)
     assert not lost_edges(lamps, soft_lamps, everywhere)
+
+
+def test_a_doubted_blur_needs_a_result_that_is_clearly_sharper():
+    photo, everywhere = to_planes(shot(blurred(LIGHT, STREAK))), torch.ones(1, *LIGHT.shape[:2])
+    assert not lost_edges(photo, 1.1 * photo, everywhere)
+    assert lost_edges(photo, 1.1 * photo, everywhere, doubted=True)
+    assert not lost_edges(photo, to_planes(shot(LIGHT)), everywhere, doubted=True)
+
+
+def test_grain_that_a_repair_removes_does_not_count_as_lost_edges():
+    disc = 0.1 + 0.3 * COVER
+    grainy, everywhere = to_planes(shot(blurred(disc, STREAK), 0.05)), torch.ones(1, *LIGHT.shape[:2])
+    assert not lost_edges(grainy, to_planes(shot(disc, 0)), everywhere)
+    assert lost_edges(grainy, to_planes(shot(blurred(disc, STREAK), 0)), everywhere)

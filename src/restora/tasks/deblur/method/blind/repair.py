@@ -34,6 +34,10 @@ RADIUS_TO_LENGTH = 5  # A disc is about as hard to undo as a streak this many ti
 SHORT_PX = 10  # A blur that is shorter at `MOST_PIXELS` gets one pass, at the size where it is this long.
 # All passes are run on at most the first, which bounds the time, or on up to the second to keep a blur that long.
 USUAL_PIXELS, MOST_PIXELS = 1_500_000, 2_500_000
+DOUBTED_PX, DOUBTED_SHARP_SHARE = (
+    20,
+    0.1,
+)  # So long a streak beside sharp parts may be the scene's own texture.
 KERNEL_NOISE = 0.008  # The solver takes an estimated kernel's errors for this much more noise.
 
 
@@ -78,7 +82,8 @@ def repair(
         kernels, centres = passes.sample_kernels(estimate)
     heartbeat()
     mask = diagnosis.mask()
-    if lost_edges(passes.photo, estimate, _in_pixels(mask[None] * diagnosis.maps.weight, estimate)):
+    doubted = scale * diagnosis.size_px >= DOUBTED_PX and diagnosis.sharp_share > DOUBTED_SHARP_SHARE
+    if lost_edges(passes.photo, estimate, _in_pixels(mask[None] * diagnosis.maps.weight, estimate), doubted):
         return None
     heartbeat()
     image = _at_full_size(photo, estimate.to(photo.device), mask.to(photo.device))
