@@ -68,7 +68,7 @@ class Worker:
         self.room = DiskRoom(self.backend.storage.root, settings.min_free_bytes)
         self.turns, self.pace = Turns(self.backend.jobs), Pace()
         self.read_ahead = ReadAhead(self.backend, self.turns)
-        if runtime.device.type == "cuda" if settings.read_ahead is None else settings.read_ahead:
+        if runtime.on_gpu if settings.read_ahead is None else settings.read_ahead:
             self.read_ahead.start()
         info = presence.WorkerInfo(
             id=uuid.uuid4().hex, models=held, queues=self.queues, express_tasks=self.express_tasks

@@ -34,10 +34,8 @@ RADIUS_TO_LENGTH = 5  # A disc is about as hard to undo as a streak this many ti
 SHORT_PX = 10  # A blur that is shorter at `MOST_PIXELS` gets one pass, at the size where it is this long.
 # All passes are run on at most the first, which bounds the time, or on up to the second to keep a blur that long.
 USUAL_PIXELS, MOST_PIXELS = 1_500_000, 2_500_000
-DOUBTED_PX, DOUBTED_SHARP_SHARE = (
-    20,
-    0.1,
-)  # So long a streak beside sharp parts may be the scene's own texture.
+# So long a streak beside sharp parts may be the scene's own texture.
+DOUBTED_PX, DOUBTED_SHARP_SHARE = 20, 0.1
 KERNEL_NOISE = 0.008  # The solver takes an estimated kernel's errors for this much more noise.
 
 
