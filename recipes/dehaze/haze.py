@@ -63,7 +63,7 @@ def _as_developed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def real_haze(view: View, rng: np.random.Generator, smoke: bool = False) -> Pair:
     """Coloured, dim and uneven airlight, patchy density, and a camera that exposes for the haze.
 
-    `smoke` starts at the lens, is patchier, and is lit as the things near it are.
+    `smoke` starts at the lens, is patchier, and is lit as the things near it are, often from one side.
     """
     patchy = np.exp(rng.uniform(0, 0.45 if smoke else 0.3) * smooth_noise(int(rng.integers(3, 7)), rng))
     # The foreground may be free of haze.
@@ -72,7 +72,7 @@ def real_haze(view: View, rng: np.random.Generator, smoke: bool = False) -> Pair
     thickness = np.float32(np.exp(rng.uniform(-0.4, 1.1)) * (1 + clear_air)) * depth * patchy
     if smoke:
         even = np.float32(rng.uniform(0.1, 0.8))
-        thickness = np.float32(np.exp(rng.uniform(-0.6, 0.85))) * (even + (1 - even) * view.depth) * patchy
+        thickness = np.float32(np.exp(rng.uniform(-0.6, 1.05))) * (even + (1 - even) * view.depth) * patchy
     elif rng.random() < 0.75:
         thickness += 6 * view.sky
     t = np.exp(-thickness)[..., None]
@@ -86,6 +86,8 @@ def real_haze(view: View, rng: np.random.Generator, smoke: bool = False) -> Pair
     )
     if smoke or rng.random() < 0.25:
         airlight = airlight * _glow(view.image, rng)
+    if smoke and rng.random() < 0.6:
+        airlight = (airlight * _side_light(rng)).clip(max=1.05)
     cast = hue ** np.float32(rng.uniform(0, 0.35))
     scene = scene * cast  # Half of the cast belongs to the scene, and half goes with the haze.
     lit = scene * cast * np.float32(rng.uniform(0.85, 1.1))
@@ -120,6 +122,13 @@ def _glow(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     )
     near = 0.5 * near + 0.5 * near.mean(2, keepdims=True) + 0.15
     return cv2.resize((near / near.mean()) ** np.float32(rng.uniform(0, 0.55)), (SIDE, SIDE))
+
+
+def _side_light(rng: np.random.Generator) -> np.ndarray:
+    """A factor, (SIDE, SIDE, 1), on the airlight: smoke is brightest by a window that is out of the frame."""
+    y, x = np.indices((SIDE, SIDE, 1), np.float32)[:2] / SIDE - 0.5
+    across = np.float32(rng.choice([-1, 1])) * x + np.float32(rng.uniform(-0.6, 0.3)) * y
+    return np.exp(np.float32(rng.uniform(0.15, 0.9)) * across)
 
 
 def _unevenness(rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Haze-free scenes with depth: measured where a photo has it, and made up where it has none."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from restora.tasks.dehaze.method.network import THUMBNAIL
 
 SIDE = THUMBNAIL
 LONGEST = 448
+# The names are file stems, with an underscore for each space or other punctuation.
 ALREADY_HAZY = Path(__file__).with_name("already_hazy.txt").read_text().splitlines()[1:]
 
 Layout = tuple[np.ndarray, np.ndarray]  # A photo's regions, as labels, and which labels look like sky.
@@ -89,7 +91,7 @@ def read_scenes(folder: Path, cache: Path) -> tuple[Scenes, Scenes]:
                 small,
                 images.get(path.with_suffix(".depth.png")),
                 _cached_layout(small, cache),
-                path.stem in ALREADY_HAZY,
+                re.sub(r"[^\w-]", "_", path.stem) in ALREADY_HAZY,
             )
     training, held_out = split(photos)
     return Scenes(training), Scenes(held_out)
