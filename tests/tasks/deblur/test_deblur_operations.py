@@ -1,12 +1,17 @@
 """A GPU is kept busy only by few operations, between which the host seldom waits for it."""
 
+import cv2
+import numpy as np
 import pytest
 import torch
+from scipy.signal import correlate2d
+from skimage import data
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from restora.compute import sizes
 from restora.compute.pixels import to_planes
 from restora.tasks.deblur.method import frame
+from restora.tasks.deblur.method.blind.edge_kernel import estimate_kernel
 from restora.tasks.deblur.method.motion import FieldMotion, KernelMotion, RigidMotion
 from restora.tasks.deblur.method.noise import noise_bands
 from restora.tasks.deblur.method.refine import refine
@@ -50,6 +55,16 @@ def test_the_motion_is_refined_in_a_few_batches():
     with Operations() as seen:
         assert refine(image, told, 2.2, 0.005) is not told
     assert len(seen.names) < 1800
+
+
+def test_one_kernel_is_estimated_on_the_gpu_in_a_bounded_number_of_operations():
+    arc = cv2.GaussianBlur(cv2.ellipse(np.zeros((21, 21)), (10, 13), (8, 5), 20, 180, 340, 1), (0, 0), 0.6)
+    grey = cv2.filter2D(data.camera()[60:316, 130:386] / np.float32(255), -1, arc[::-1, ::-1] / arc.sum())
+    with MockGpu(), Operations() as seen:
+        found = estimate_kernel(grey, np.zeros_like(grey), 30, GPU, lambda _: None)
+    likeness = correlate2d(found, arc).max() / np.linalg.norm(found) / np.linalg.norm(arc)
+    assert likeness > 0.9
+    assert len(seen.names) < 22_000
 
 
 @pytest.mark.parametrize(

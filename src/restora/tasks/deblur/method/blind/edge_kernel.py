@@ -21,7 +21,8 @@ from restora.tasks.deblur.method.fourier import power_of, roughness
 STEP = 2**0.5
 COARSEST_PX = 40  # The shorter side at the first level.
 WINDOW = 448  # The most that a level looks at, a side.
-ROUNDS = 5
+ROUNDS = 4
+FIT_ROUNDS = 20  # Each fit starts from the kernel of the round before.
 GROWTH = 2  # Pixels a round. With more room, the kernel fills with the scene's own echoes.
 FAINT, CLEAR = 0.04, 0.09  # Shares of its peak. What is faint counts only near what is clear.
 ISLAND = 0.1
@@ -95,7 +96,7 @@ def fit_kernel(image: Tensor, sharp: Tensor, lit: np.ndarray, start: np.ndarray)
     cross = (torch.fft.rfft2(gradients(image), size) * spectrum).sum(0, True)
     auto = (torch.fft.rfft2(sharp, size) * spectrum).real.sum(0, True)
     cross, auto = (torch.fft.irfft2(x, size) for x in (cross, auto))
-    kernel = best_kernels(cross, auto, constant(start[None], image.device))
+    kernel = best_kernels(cross, auto, constant(start[None], image.device), FIT_ROUNDS)
     found: np.ndarray = kernel[0].cpu().numpy()
     return found if found.max() > 1e-6 else start
 
@@ -117,14 +118,19 @@ def _sharp_edges(image: Tensor, kernel: np.ndarray, cost: float) -> Tensor:
     rough = roughness(tall, wide, image.device)[:, : blur.shape[1]]
     power, data = power_of(blur), torch.fft.rfft2(wrapped) * blur.conj()
 
+    # The bridges end level with the opposite edges, so the gradients that wrap round are zero, and stay so.
+    padded = image.new_zeros(2, tall + 1, wide + 1)
+    right, down = padded[0, 1:, 1:-1], padded[1, 1:-1, 1:]
+    across, along = edges = padded[:, 1:, 1:]
     estimate, weight = wrapped.contiguous(), 2 * cost
     while True:
-        edges = gradients(estimate)
-        edges *= edges[0].square().addcmul_(edges[1], edges[1]) > cost / weight
+        torch.sub(estimate[:, 1:], estimate[:, :-1], out=right)
+        torch.sub(estimate[1:], estimate[:-1], out=down)
+        edges *= across.square().addcmul_(along, along).gt_(cost / weight)
         if weight > 8:
             return edges[:, :height, :width]
-        divergence = (edges[0].roll(1, 1) + edges[1].roll(1, 0)).sub_(edges[0]).sub_(edges[1])
-        spectrum = torch.view_as_real(torch.fft.rfft2(divergence).mul_(weight).add_(data))
+        divergence = (padded[0, 1:, :-1] + padded[1, :-1, 1:]).sub_(across).sub_(along)
+        spectrum = torch.view_as_real(data.add(torch.fft.rfft2(divergence), alpha=weight))
         estimate = torch.fft.irfft2(
             torch.view_as_complex(spectrum.div_(power.add(rough, alpha=weight)[..., None]))
         )

@@ -7,11 +7,11 @@ from torch.nn import functional as F
 
 from restora.compute.graphs import replayed
 
-ROUNDS = 50
+ROUNDS = 50  # Enough to start from nothing.
 RIDGE = 0.03
 
 
-def best_kernels(cross: Tensor, auto: Tensor, start: Tensor) -> Tensor:
+def best_kernels(cross: Tensor, auto: Tensor, start: Tensor, rounds: int = ROUNDS) -> Tensor:
     """Improve the kernels `start`, (B, side, side), by least squares. Their origin is in the middle.
 
     Args:
@@ -22,10 +22,10 @@ def best_kernels(cross: Tensor, auto: Tensor, start: Tensor) -> Tensor:
     auto = about_origin(auto, 2 * reach)
     power = transfer(auto, size, size)[:, 0].real.clamp(min=0) + (RIDGE * auto.amax((1, 2), True) + 1e-9)
     rate = 1 / power.amax((1, 2), True)
-    return replayed(_descended, start, 1 - rate * power, rate * about_origin(cross, reach))[0]
+    return replayed(_descended, start, 1 - rate * power, rate * about_origin(cross, reach), rounds)[0]
 
 
-def _descended(start: Tensor, keep: Tensor, pull: Tensor) -> list[Tensor]:
+def _descended(start: Tensor, keep: Tensor, pull: Tensor, rounds: int) -> list[Tensor]:
     """Projected gradients with momentum. Each step filters the kernels by the spectra `keep`, and adds `pull`.
 
     The transforms are products with a matrix of cosines and sines, which are fast at this size and which a CUDA
@@ -43,7 +43,7 @@ def _descended(start: Tensor, keep: Tensor, pull: Tensor) -> list[Tensor]:
     swapped[:, count:, count:].neg_()
     forth, back = (x.expand(len(start), -1, -1) for x in (waves, waves.T.contiguous()))
     kernels = ahead = start
-    for done in range(ROUNDS):
+    for done in range(rounds):
         spectra = forth.bmm(ahead.bmm(back))
         partners = spectra.view(-1, 2, count, 2, count).flip(1, 3).view(spectra.shape)
         spectra.mul_(same).addcmul_(partners, swapped)
