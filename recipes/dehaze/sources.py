@@ -19,7 +19,7 @@ class Sources:
 
     def draw(self, rng: np.random.Generator) -> Pair:
         kinds = (self._room, self._street, self._weather, self._smoke, self._clear)
-        kind = kinds[rng.choice(len(kinds), p=[0.24, 0.26, 0.17, 0.14, 0.19])]
+        kind = kinds[rng.choice(len(kinds), p=[0.25, 0.32, 0.14, 0.1, 0.19])]
         pair = kind(rng)
         if rng.random() < 0.07:  # Otherwise a lack of colour would pass for proof that there is no haze.
             grey = (cv2.transform(x, np.full((3, 3), 1 / 3)) for x in (pair.hazy, pair.clear, pair.airlight))
