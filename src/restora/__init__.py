@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from restora.functions import analyze, classify, deblur, dehaze, enhance, fuse, stabilize
     from restora.job import Job
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 __all__ = [
     "ApiError",
     "AsyncClient",
