@@ -118,7 +118,7 @@ def _sharp_edges(image: Tensor, kernel: np.ndarray, cost: float) -> Tensor:
     rough = roughness(tall, wide, image.device)[:, : blur.shape[1]]
     power, data = power_of(blur), torch.fft.rfft2(wrapped) * blur.conj()
 
-    # The bridges end level with the opposite edges, so the gradients that wrap round are zero, and stay so.
+    # The bridges end level with the opposite edges, so the gradients that wrap round are held at zero.
     padded = image.new_zeros(2, tall + 1, wide + 1)
     right, down = padded[0, 1:, 1:-1], padded[1, 1:-1, 1:]
     across, along = edges = padded[:, 1:, 1:]
